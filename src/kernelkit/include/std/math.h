@@ -41,21 +41,22 @@
 
 namespace __kk {
 
-// One bit for each kind of argument, found by promoting it: 1 for an integer, 2 for float, 4 for double.
-template <class _Tp> constexpr int __promoted_kind = 8;
-template <> inline constexpr int __promoted_kind<int> = 1;
-template <> inline constexpr int __promoted_kind<unsigned> = 1;
-template <> inline constexpr int __promoted_kind<long> = 1;
-template <> inline constexpr int __promoted_kind<unsigned long> = 1;
-template <> inline constexpr int __promoted_kind<long long> = 1;
-template <> inline constexpr int __promoted_kind<unsigned long long> = 1;
-template <> inline constexpr int __promoted_kind<float> = 2;
-template <> inline constexpr int __promoted_kind<double> = 4;
+// One bit for each kind of argument: 1 for an integer, 2 for float, 4 for double, 8 for anything else.
+template <class _Tp> constexpr int __kind = __is_enum(_Tp) ? 1 : 8;
+template <> inline constexpr int __kind<float> = 2;
+template <> inline constexpr int __kind<double> = 4;
+template <> inline constexpr int __kind<bool> = 1;
+template <> inline constexpr int __kind<char> = 1;
+#define __KK_INTEGERS(type)                                                                                  \
+    template <> inline constexpr int __kind<signed type> = 1;                                                \
+    template <> inline constexpr int __kind<unsigned type> = 1;
+__KK_INTEGERS(char) __KK_INTEGERS(short) __KK_INTEGERS(int) __KK_INTEGERS(long) __KK_INTEGERS(long long)
+#undef __KK_INTEGERS
 
 template <bool> struct __only_if {};
 template <> struct __only_if<true> { using type = int; };
 
-template <class... _Ts> constexpr int __kinds = (__promoted_kind<decltype(+_Ts())> | ...);
+template <class... _Ts> constexpr int __kinds = (__kind<_Ts> | ...);
 
 // Integers alone, or a double among the arguments: C++ computes these in double.
 template <class... _Ts>

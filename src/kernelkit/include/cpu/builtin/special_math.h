@@ -6,6 +6,9 @@
 
 namespace __kk::fp {
 
+extern "C" double jn(int, double) noexcept;
+extern "C" double yn(int, double) noexcept;
+
 constexpr double pi = 3.141592653589793;
 constexpr double half_root_pi = 0.886226925452758;
 constexpr double infinite = __builtin_inf();
@@ -66,8 +69,8 @@ double y1(double) noexcept;
 }
 
 // Unlike libm, CUDA has no negative orders.
-inline double jn(int order, double x) { return order < 0 ? nan("") : __builtin_jn(order, x); }
-inline double yn(int order, double x) { return order < 0 ? nan("") : __builtin_yn(order, x); }
+inline double jn(int order, double x) { return order < 0 ? nan("") : __kk::fp::jn(order, x); }
+inline double yn(int order, double x) { return order < 0 ? nan("") : __kk::fp::yn(order, x); }
 inline double cyl_bessel_i0(double x) { return __kk::fp::bessel_i(0, fabs(x)); }
 inline double cyl_bessel_i1(double x) { return copysign(__kk::fp::bessel_i(1, fabs(x)), x); }
 
