@@ -1,0 +1,2 @@
+// Sources include this out of habit: all that it declares is built in.
+#pragma once
