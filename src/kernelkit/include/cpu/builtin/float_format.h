@@ -19,9 +19,10 @@ inline float gpu_result(float result, float = 0, float = 0, float = 0) {
 }
 
 // In double precision it passes on an operand's NaN, made quiet, and has a negative NaN of its own.
+// Of several NaNs it keeps one that depends on how its compiler ordered the operands.
 inline double gpu_result(double result, double a, double b = 0, double c = 0) {
     if (result == result) return result;
-    double source = b != b ? b : c != c ? c : a;
+    double source = a != a ? a : c != c ? c : b;
     return double_from_bits(source != source ? to_bits(source) | 1ull << 51 : 0xfff8ull << 48);
 }
 

@@ -16,7 +16,6 @@
 #define __KK_LONG_SCALED(T) (T x, long exponent)
 #define __KK_WITH_EXPONENT(T) (T x, int* exponent)
 #define __KK_WITH_WHOLE(T) (T x, T* whole)
-#define __KK_WITH_QUOTIENT(T) (T x, T y, int* quotient)
 
 __KK_LIBM(acos, __KK_ONE, x)
 __KK_LIBM(acosh, __KK_ONE, x)
@@ -59,9 +58,7 @@ __KK_LIBM(scalbn, __KK_SCALED, x, exponent)
 __KK_LIBM(scalbln, __KK_LONG_SCALED, x, exponent)
 __KK_LIBM(frexp, __KK_WITH_EXPONENT, x, exponent)
 __KK_LIBM(modf, __KK_WITH_WHOLE, x, whole)
-__KK_LIBM(remquo, __KK_WITH_QUOTIENT, x, y, quotient)
 
-#undef __KK_WITH_QUOTIENT
 #undef __KK_WITH_WHOLE
 #undef __KK_WITH_EXPONENT
 #undef __KK_LONG_SCALED
@@ -113,6 +110,16 @@ __KK_TO_LONG(llrint, long long, rint)
 __KK_TO_LONG(lround, long, round)
 __KK_TO_LONG(llround, long long, round)
 #undef __KK_TO_LONG
+
+// A GPU gives the sign and the low three bits of the quotient; libm may give more.
+inline double remquo(double x, double y, int* quotient) {
+    *quotient = 0;
+    double rest = __builtin_remquo(x, y, quotient);
+    *quotient %= 8;
+    return rest;
+}
+inline float remquof(float x, float y, int* quotient) { return remquo(double(x), double(y), quotient); }
+inline float remquo(float x, float y, int* quotient) { return remquof(x, y, quotient); }
 
 // What libm returns for zero and NaN depends on the processor.
 inline int ilogb(double x) { return x == 0 || x != x ? -__INT_MAX__ - 1 : __builtin_ilogb(x); }

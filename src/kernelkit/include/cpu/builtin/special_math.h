@@ -145,6 +145,7 @@ __KK_THROUGH_DOUBLE(y1)
 __KK_THROUGH_DOUBLE(cyl_bessel_i0)
 __KK_THROUGH_DOUBLE(cyl_bessel_i1)
 __KK_THROUGH_DOUBLE(exp10)
+__KK_THROUGH_DOUBLE(rsqrt)  // in float, clang may use an estimate that is NaN at 0
 __KK_THROUGH_DOUBLE(sinpi)
 __KK_THROUGH_DOUBLE(cospi)
 __KK_THROUGH_DOUBLE(rcbrt)
@@ -155,8 +156,6 @@ __KK_THROUGH_DOUBLE(normcdf)
 __KK_THROUGH_DOUBLE(normcdfinv)
 #undef __KK_THROUGH_DOUBLE
 
-inline float rsqrtf(float x) { return 1 / sqrtf(x); }
-inline float rsqrt(float x) { return rsqrtf(x); }
 inline float jnf(int order, float x) { return float(jn(order, double(x))); }
 inline float ynf(int order, float x) { return float(yn(order, double(x))); }
 inline float jn(int order, float x) { return jnf(order, x); }
