@@ -56,9 +56,10 @@ public:
 };
 
 // Inside the library, numbers come and go through these, which work with the conversions above turned off.
+// They take references because every copy makes the compiler weigh all of those conversions.
 namespace __kk::fp {
-inline unsigned short __encoding(__KK_H __h) { return __builtin_bit_cast(unsigned short, __h); }
-inline float __value_of(__KK_H __h) { return __KK_FORMAT::to_float(__encoding(__h)); }
+inline unsigned short __encoding(const __KK_H& __h) { return __builtin_bit_cast(unsigned short, __h); }
+inline float __value_of(const __KK_H& __h) { return __KK_FORMAT::to_float(__encoding(__h)); }
 }  // namespace __kk::fp
 
 struct alignas(4) __KK_H2 {
