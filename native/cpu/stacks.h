@@ -1,0 +1,28 @@
+// Guarded stacks. Only the pages that a kernel touches take memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace kk::cpu {
+
+class Stacks {
+public:
+    Stacks() = default;
+    Stacks(const Stacks&) = delete;
+    ~Stacks() { release(); }
+
+    // False when the memory is not to be had. An `optional` request also respects the process-wide budget.
+    bool reserve(unsigned count, bool optional);
+    char* top(unsigned index) const;
+    // The stack that holds `address`, or -1.
+    int index_of(std::uintptr_t address) const;
+    bool is_guard(std::uintptr_t address) const;
+
+private:
+    void release();
+    char* memory_ = nullptr;
+    unsigned count_ = 0;
+};
+
+}  // namespace kk::cpu

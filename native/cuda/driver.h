@@ -1,0 +1,62 @@
+// The driver calls on the launch path. Python opens the driver and passes their addresses.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace kk::cuda {
+
+using Handle = void*;
+using Status = int;
+constexpr Status not_ready = 600, inherited_by_fork = -1;
+
+struct Driver {
+    Status (*cuLaunchKernel)(Handle function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                             unsigned shared_bytes, Handle stream, void** parameters, void** extra);
+    Status (*cuCtxGetCurrent)(Handle*);
+    Status (*cuCtxSetCurrent)(Handle);
+    Status (*cuEventCreate)(Handle*, unsigned flags);
+    Status (*cuEventDestroy_v2)(Handle);
+    Status (*cuEventRecord)(Handle event, Handle stream);
+    Status (*cuEventQuery)(Handle);
+    Status (*cuEventSynchronize)(Handle);
+    Status (*cuStreamWaitEvent)(Handle stream, Handle event, unsigned flags);
+    Status (*cuStreamSynchronize)(Handle);
+    Status (*cuStreamIsCapturing)(Handle, int*);
+    Status (*cuThreadExchangeStreamCaptureMode)(int*);
+    bool forked;
+};
+
+extern Driver driver;
+
+// Makes a context current, and puts the caller's back afterwards.
+class CurrentContext {
+public:
+    CurrentContext(Handle context, bool is_first_device) {
+        driver.cuCtxGetCurrent(&previous_);
+        if (previous_ == context) return;
+        driver.cuCtxSetCurrent(context);
+        // A thread without a context counts as being on the first device, so that one can stay.
+        restore_ = previous_ || !is_first_device;
+    }
+    ~CurrentContext() {
+        if (restore_) driver.cuCtxSetCurrent(previous_);
+    }
+
+private:
+    Handle previous_ = nullptr;
+    bool restore_ = false;
+};
+
+// Without this, asking about an event would ruin a graph capture under way anywhere in the process.
+class RelaxedCapture {
+public:
+    RelaxedCapture() { driver.cuThreadExchangeStreamCaptureMode(&mode_); }
+    ~RelaxedCapture() { driver.cuThreadExchangeStreamCaptureMode(&mode_); }
+
+private:
+    int mode_ = 2;
+};
+
+void bind(nanobind::module_& module);
+
+}  // namespace kk::cuda

@@ -1,0 +1,145 @@
+// The base class of kernels: calling one runs a known plan with no Python frame.
+// Whatever it cannot finish (a first call, lending, structs, a refusal) goes to the `_launch` method.
+#include "launcher.h"
+
+#include <nanobind/stl/vector.h>
+#include <structmember.h>
+
+#include "plan.h"
+#include "refusal.h"
+#include "small_array.h"
+
+namespace kk {
+namespace {
+
+struct Route {
+    Plan* plan;
+    nb::object object;
+    // The arguments whose dtypes chose this plan's template instance, and those dtypes.
+    std::vector<std::uint32_t> positions, dtypes;
+
+    bool fits(int device, const Argument* arguments, std::size_t count) const {
+        if (plan->device_key != device || plan->slots.size() != count) return false;
+        for (std::size_t i = 0; i < positions.size(); ++i) {
+            const Argument& argument = arguments[positions[i]];
+            if (argument.kind != Argument::Kind::array || argument.view.dtype != dtypes[i]) return false;
+        }
+        return true;
+    }
+};
+
+struct Launcher {
+    PyObject_HEAD
+    vectorcallfunc call;
+    std::vector<Route>* routes;
+};
+
+enum Keyword { grid, threads, block, shared, device, stream, keyword_count };
+
+// Never destroyed: it holds Python objects.
+struct State {
+    PyObject* keywords[keyword_count];
+    PyObject* launch = PyUnicode_InternFromString("_launch");
+    nb::dict device_keys;  // of the devices and specs that Python has resolved
+    nb::object queue_of;   // (stream, device) -> Queue
+}* state;
+
+bool read_keywords(PyObject* names, PyObject* const* values, PyObject** options) {
+    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); ++i) {
+        int keyword = 0;
+        while (state->keywords[keyword] != PyTuple_GET_ITEM(names, i))
+            if (++keyword == keyword_count) return false;
+        if (values[i] != Py_None) options[keyword] = values[i];
+    }
+    return true;
+}
+
+bool try_launch(const Launcher& self, PyObject* const* values, std::size_t count, PyObject* names) {
+    PyObject* options[keyword_count] = {};
+    if (self.routes->empty() || !read_keywords(names, values + count, options)) return false;
+    int key = any_device;
+    if (options[device]) {
+        PyObject* known = PyDict_GetItem(state->device_keys.ptr(), options[device]);
+        if (!known) return false;
+        key = PyLong_AsLong(known);
+    }
+    SmallArray<Argument, 16> arguments(count);
+    for (std::size_t i = 0; i < count; ++i) {
+        read_argument(values[i], arguments[i]);
+        if (arguments[i].kind == Argument::Kind::other) return false;
+        if (arguments[i].kind != Argument::Kind::array || arguments[i].view.device == any_device) continue;
+        if (key != any_device && key != arguments[i].view.device) return false;
+        key = arguments[i].view.device;
+    }
+    // A stream takes host arrays to its own device.
+    if (options[stream] && key >> 16 == dlpack::cpu) return false;
+    for (const Route& route : *self.routes) {
+        if (!route.fits(key, arguments.data(), count)) continue;
+        Plan& plan = *route.plan;
+        const nb::object queue = options[stream] ? state->queue_of(nb::handle(options[stream]), plan.device) : nb::object();
+        plan.run(arguments.data(), count, {options[grid], options[threads], options[block], options[shared]}, queue.ptr());
+        return true;
+    }
+    return false;
+}
+
+PyObject* call(PyObject* self, PyObject* const* values, std::size_t flags, PyObject* names) {
+    try {
+        if (try_launch(*reinterpret_cast<Launcher*>(self), values, PyVectorcall_NARGS(flags), names)) Py_RETURN_NONE;
+    } catch (const Refusal&) {
+        // Python will meet the same refusal, and knows the names to report it with.
+    } catch (nb::python_error& error) {
+        return error.restore(), nullptr;
+    } catch (const std::bad_alloc&) {
+        return PyErr_NoMemory();
+    } catch (const std::exception& error) {
+        return PyErr_SetString(PyExc_SystemError, error.what()), nullptr;
+    }
+    const nb::object method = nb::steal(PyObject_GetAttr(self, state->launch));
+    return method.is_valid() ? PyObject_Vectorcall(method.ptr(), values, flags, names) : nullptr;
+}
+
+PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
+    // Python 3.11 does not pass this flag on to classes defined in Python.
+    if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    auto* self = reinterpret_cast<Launcher*>(type->tp_alloc(type, 0));
+    if (!self) return nullptr;
+    self->call = call;
+    self->routes = new std::vector<Route>;
+    return reinterpret_cast<PyObject*>(self);
+}
+
+void destroy(PyObject* self) {
+    PyTypeObject* type = Py_TYPE(self);
+    delete reinterpret_cast<Launcher*>(self)->routes;
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Launcher, call), READONLY, nullptr}, {}};
+PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
+                       {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                       {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                       {Py_tp_members, members},
+                       {}};
+PyType_Spec spec = {"kernelkit._native.Launcher", sizeof(Launcher), 0,
+                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE, slots};
+
+}  // namespace
+
+void bind_launcher(nb::module_& module) {
+    state = new State;
+    const char* names[] = {"grid", "threads", "block", "shared", "device", "stream"};
+    for (int i = 0; i < keyword_count; ++i) state->keywords[i] = PyUnicode_InternFromString(names[i]);
+    const nb::handle type = PyType_FromSpec(&spec);
+    module.attr("Launcher") = type;
+    module.attr("device_keys") = state->device_keys;
+    module.def("set_queue_resolver", [](nb::object queue_of) { state->queue_of = queue_of; });
+    module.def("add_route", [type](nb::handle launcher, nb::object plan, std::vector<std::uint32_t> positions,
+                                   std::vector<std::uint32_t> dtypes) {
+        if (!nb::isinstance(launcher, type)) throw nb::type_error("not a launcher");
+        reinterpret_cast<Launcher*>(launcher.ptr())->routes->push_back({nb::cast<Plan*>(plan), plan, positions, dtypes});
+    });
+}
+
+}  // namespace kk

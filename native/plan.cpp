@@ -1,0 +1,230 @@
+#include "plan.h"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "refusal.h"
+#include "small_array.h"
+
+namespace kk {
+namespace {
+
+thread_local std::uint64_t launches_by_this_thread = 0;
+
+bool accepts(Slot& slot, std::uint32_t dtype) {
+    if (std::find(slot.accepted.begin(), slot.accepted.end(), dtype) != slot.accepted.end()) return true;
+    if (!nb::cast<bool>(slot.accepts(dtype))) return false;
+    slot.accepted.push_back(dtype);
+    return true;
+}
+
+// A kk.constant stands for its copy on the device. Python makes that copy when this refuses.
+void find_copy(Argument& constant, int device) {
+    PyObject* copy = PyDict_GetItem(constant.view.source, nb::int_(device).ptr());
+    if (!copy) throw Refusal{"no copy"};
+    read_argument(copy, constant);
+}
+
+// Null, or the reason for refusing the array.
+const char* check_array(const View& view, Slot& slot, int device) {
+    if (view.device != device && view.device != any_device) return "device";
+    if (view.flags & View::unchecked) return nullptr;
+    if (!accepts(slot, view.dtype)) return "dtype";
+    if (!(view.flags & View::contiguous)) return "order";
+    if (slot.written && !(view.flags & (View::writable | View::only_read))) return "read-only";
+    if (view.bytes && view.address & (slot.alignment - 1)) return "alignment";
+    const std::int64_t size = slot.element_size;
+    if (size & (size - 1) ? view.bytes % size : view.bytes & (size - 1)) return "size";
+    return needs_gradient(view) ? "gradient" : nullptr;
+}
+
+QueueRef current_queue(const Plan& plan, const Library& library) {
+    void* stream;
+    if (library.exchange && !library.exchange->current_stream(plan.device_key >> 16, plan.device_key & 0xffff, &stream)) {
+        if (!stream) return plan.default_queue;
+        const nb::object handle = nb::steal(PyLong_FromVoidPtr(stream));
+        if (PyObject* known = PyDict_GetItem(plan.queues.ptr(), handle.ptr())) return QueueRef(known);
+    }
+    PyErr_Clear();
+    return QueueRef(library.current_queue(plan.device));
+}
+
+// Chooses the launch's queue, and orders it with the pending and later work on each argument.
+class Ordering {
+public:
+    Ordering(const Plan& plan, const Launch& launch, PyObject* chosen) : launch_(launch), chosen_(chosen) {
+        if (chosen) queue_ = QueueRef(chosen);
+        if (plan.device_key >> 16 != dlpack::cpu) follow_libraries(plan);
+        if (!queue_.queue) queue_ = plan.default_queue;
+        for (std::size_t i = 0; i < launch.binding_count; ++i)
+            if (Usage* usage = launch.bindings[i].view->usage) usage->use(queue_, launch.bindings[i].written);
+        for (const auto& [usage, written] : plan.variables) usage->use(queue_, written);
+    }
+
+    Queue& queue() { return *queue_.queue; }
+    nb::handle queue_object() { return queue_.object; }
+
+    void after_launch() {
+        // Whoever names a stream orders the libraries' later work themselves.
+        if (!chosen_)
+            for (const QueueRef& other : others_) other.queue->follow(queue());
+        if (host_waits_) queue().synchronize();
+    }
+
+private:
+    void follow_libraries(const Plan& plan) {
+        const Library* last = nullptr;
+        std::vector<const Library*> streamless;
+        for (std::size_t i = 0; i < launch_.binding_count; ++i) {
+            const View& view = *launch_.bindings[i].view;
+            if (!view.library) continue;
+            if (view.library->before_launch) view.library->before_launch(nb::handle(view.source));
+            host_waits_ |= view.library->unknown_stream && launch_.bindings[i].written;
+            if (view.library == last || !view.library->current_queue) continue;
+            last = view.library;
+            if (last->unknown_stream)
+                streamless.push_back(last);
+            else
+                join(current_queue(plan, *last));
+        }
+        for (const Library* library : streamless) {
+            const QueueRef theirs = current_queue(plan, *library);
+            if (!queue_.queue) queue_ = theirs;
+            if (theirs.queue != queue_.queue) queue().follow(*theirs.queue);
+        }
+    }
+
+    void join(QueueRef theirs) {
+        if (!queue_.queue) {
+            queue_ = std::move(theirs);
+        } else if (theirs.queue != queue_.queue) {
+            queue().follow(*theirs.queue);
+            others_.push_back(std::move(theirs));
+        }
+    }
+
+    const Launch& launch_;
+    QueueRef queue_;
+    std::vector<QueueRef> others_;
+    bool chosen_, host_waits_ = false;
+};
+
+void mark_written(const Launch& launch) {
+    const Library* library = nullptr;
+    nb::object arrays;
+    for (std::size_t i = 0; i < launch.binding_count; ++i) {
+        const View& view = *launch.bindings[i].view;
+        if (!launch.bindings[i].written || !view.library || !view.library->mark_written) continue;
+        if (view.library != library) {
+            if (library) library->mark_written(arrays);
+            library = view.library;
+            arrays = nb::list();
+        }
+        PyList_Append(arrays.ptr(), view.source);
+    }
+    if (library) library->mark_written(arrays);
+}
+
+void init_plan(Plan* self, nb::object device, int device_key, nb::handle default_queue, nb::dict queues,
+               nb::object function, std::vector<Slot> slots, nb::bytes parameters,
+               std::vector<std::uint32_t> parameter_offsets, Extent grid, Extent block, std::int64_t threads,
+               std::int64_t shared_bytes) {
+    new (self) Plan{device, function, device_key, QueueRef(default_queue), queues, nb::cast<Function*>(function), slots,
+                    {parameters.c_str(), parameters.size()}, parameter_offsets, {grid, block, threads, shared_bytes}};
+}
+
+void run_plan(Plan& self, nb::list values, nb::handle grid, nb::handle threads, nb::handle block, nb::handle shared,
+              nb::handle queue) {
+    const auto given = [](nb::handle value) { return value.is_none() ? nullptr : value.ptr(); };
+    SmallArray<Argument, 16> arguments(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) read_argument(PyList_GET_ITEM(values.ptr(), i), arguments[i]);
+    self.run(arguments.data(), values.size(), {given(grid), given(threads), given(block), given(shared)}, given(queue));
+}
+
+nb::bytes pack_one(SlotKind kind, unsigned size, nb::handle value) {
+    Argument argument;
+    read_argument(value.ptr(), argument);
+    std::string packed(size, 0);
+    if (const char* reason = pack_scalar(argument, kind, size, packed.data())) throw Refusal{reason};
+    return nb::bytes(packed.data(), size);
+}
+
+}  // namespace
+
+void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& request, PyObject* queue) {
+    if (count != slots.size()) throw Refusal{"count"};
+    SmallArray<std::max_align_t, 32> storage(parameters.size() / sizeof(std::max_align_t) + 1);
+    char* packed = static_cast<char*>(std::memcpy(storage.data(), parameters.data(), parameters.size()));
+    SmallArray<Binding, 16> bindings(count);
+    std::size_t bound = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+        Slot& slot = slots[i];
+        Argument& argument = arguments[i];
+        const char* reason = nullptr;
+        if (slot.kind != SlotKind::pointer) {
+            reason = pack_scalar(argument, slot.kind, slot.size, packed + slot.position);
+        } else if (argument.kind == Argument::Kind::array) {
+            if (argument.view.flags & View::per_device) find_copy(argument, device_key);
+            reason = check_array(argument.view, slot, device_key);
+            std::memcpy(packed + slot.position, &argument.view.address, sizeof(void*));
+            const bool only_read = argument.view.flags & View::only_read;
+            bindings[bound++] = {&argument.view, slot.position, slot.written && !only_read};
+        } else if (argument.kind != Argument::Kind::none) {
+            reason = "type";
+        }
+        if (reason) throw Refusal{reason, std::int64_t(i)};
+    }
+    const Launch launch{*function, resolve_geometry(request, limits), packed, parameters.size(), parameter_offsets,
+                        bindings.data(), bound};
+    const Extent& grid = launch.geometry.grid;
+    if (!grid[0] || !grid[1] || !grid[2]) return;
+
+    Ordering ordering(*this, launch, queue);
+    ++launches_by_this_thread;
+    mark_written(launch);  // first, because a kernel that faults may have written too
+    if (before) before(ordering.queue_object());
+    ordering.queue().launch(launch);
+    if (after) after(ordering.queue_object());
+    ordering.after_launch();
+}
+
+void bind_plans(nb::module_& module) {
+    const nb::handle refusal = PyErr_NewException("kernelkit._native.Refusal", nullptr, nullptr);
+    module.attr("Refusal") = refusal;
+    nb::register_exception_translator(
+        [](const std::exception_ptr& error, void* type) {
+            try {
+                std::rethrow_exception(error);
+            } catch (const Refusal& r) {
+                PyErr_SetObject(static_cast<PyObject*>(type), nb::make_tuple(r.reason, r.where, r.value, r.limit).ptr());
+            }
+        },
+        refusal.ptr());
+
+    nb::enum_<SlotKind>(module, "SlotKind")
+        .value("pointer", SlotKind::pointer)
+        .value("raw", SlotKind::raw)
+        .value("boolean", SlotKind::boolean)
+        .value("signed_integer", SlotKind::signed_integer)
+        .value("unsigned_integer", SlotKind::unsigned_integer)
+        .value("floating", SlotKind::floating)
+        .value("bfloat", SlotKind::bfloat);
+    const auto optional = nb::arg().none();
+    nb::class_<Slot>(module, "Slot")
+        .def(nb::init<SlotKind, std::uint32_t, std::uint32_t, bool, std::uint32_t, std::int64_t, nb::object>(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), optional);
+    nb::class_<Plan>(module, "Plan")
+        .def("__init__", init_plan)
+        .def("add_variable", [](Plan& self, Usage* usage, bool written) { self.variables.emplace_back(usage, written); },
+             nb::keep_alive<1, 2>())
+        .def_rw("before", &Plan::before)
+        .def_rw("after", &Plan::after)
+        .def("run", run_plan, nb::arg(), optional, optional, optional, optional, optional);
+    module.def("pack_scalar", pack_one, nb::arg(), nb::arg(), optional);
+    module.def("launch_count", [] { return launches_by_this_thread; });
+}
+
+}  // namespace kk

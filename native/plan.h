@@ -1,0 +1,43 @@
+// A plan is Python's decision on how to check and pack one kernel's arguments for one device.
+#pragma once
+
+#include <string>
+
+#include "geometry.h"
+#include "scalar.h"
+
+namespace kk {
+
+// One number or pointer among the kernel's parameters; a struct has several.
+struct Slot {
+    SlotKind kind;
+    std::uint32_t position, size;
+    // For pointers:
+    bool written;
+    std::uint32_t alignment;
+    std::int64_t element_size;
+    nb::object accepts;                    // (dtype code) -> bool
+    std::vector<std::uint32_t> accepted{};  // the codes that it has said yes to
+};
+
+struct Plan {
+    nb::object device, function_object;
+    int device_key;
+    QueueRef default_queue;
+    nb::dict queues;  // the device's, by stream handle
+    Function* function;
+    std::vector<Slot> slots;
+    std::string parameters;  // with the values that were fixed in advance
+    std::vector<std::uint32_t> parameter_offsets;
+    Limits limits;
+    // The module's variables, which the kernel uses without their being arguments, and whether it may write them.
+    std::vector<std::pair<Usage*, bool>> variables{};
+    nb::object before{}, after{};  // (queue), around the launch
+
+    // Checks everything, then launches. Throws a Refusal if a check fails.
+    void run(Argument* arguments, std::size_t count, const GeometryRequest& request, PyObject* queue);
+};
+
+void bind_plans(nb::module_& module);
+
+}  // namespace kk

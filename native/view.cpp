@@ -1,0 +1,224 @@
+#include "view.h"
+
+#include <unordered_map>
+
+namespace kk {
+namespace {
+
+using Kind = Argument::Kind;
+
+// Remembers what Python said about an object, and holds the object so that its address is not reused.
+template <class Value>
+class Memo {
+public:
+    template <class Ask>
+    Value get(PyObject* key, Ask ask) {
+        Entry*& recent = recent_[(reinterpret_cast<std::uintptr_t>(key) * 0x9e3779b97f4a7c15u) >> 58];
+        if (recent && recent->key.ptr() == key) return recent->value;
+        auto found = entries_.find(key);
+        if (found == entries_.end()) {
+            const Value value = ask();
+            if (entries_.size() >= 1024) forget();
+            found = entries_.emplace(key, Entry{nb::borrow(key), value}).first;
+        }
+        recent = &found->second;
+        return recent->value;
+    }
+
+private:
+    struct Entry {
+        nb::object key;
+        Value value;
+    };
+
+    void forget() {
+        const auto dropped = std::move(entries_);
+        entries_.clear();
+        recent_.fill(nullptr);
+    }
+
+    std::unordered_map<PyObject*, Entry> entries_;
+    std::array<Entry*, 64> recent_{};
+};
+
+struct TypeInfo {
+    Kind kind;
+    const Library* library;  // null for a Buffer
+};
+
+struct ElementType {
+    std::uint32_t code;
+    std::int64_t size;
+};
+
+// Never destroyed: these hold Python objects.
+struct State {
+    nb::object classify_type, dtype_code;
+    Memo<TypeInfo> types;
+    Memo<ElementType> numpy_dtypes;
+    PyObject* is_neg = PyUnicode_InternFromString("is_neg");
+    PyObject* is_conj = PyUnicode_InternFromString("is_conj");
+    PyObject* requires_grad = PyUnicode_InternFromString("requires_grad");
+    PyObject* dlpack = PyUnicode_InternFromString("__dlpack__");
+    nb::object stream_keyword = nb::make_tuple(nb::steal(PyUnicode_InternFromString("stream")));
+    nb::object no_sync = nb::int_(-1);
+}* state;
+
+bool is_true(PyObject* result) { return nb::steal(result ? result : throw nb::python_error()).is(Py_True); }
+
+// The leading fields of an ndarray, which are part of NumPy's stable ABI.
+struct NumpyArray {
+    PyObject_HEAD
+    char* data;
+    int ndim;
+    Py_ssize_t *shape, *strides;
+    PyObject *base, *dtype;
+    int flags;
+};
+
+bool read_numpy(View& view) {
+    constexpr int c_contiguous = 0x1, writeable = 0x400;
+    const auto* array = reinterpret_cast<NumpyArray*>(view.object);
+    const ElementType element = state->numpy_dtypes.get(array->dtype, [&] {
+        const nb::handle dtype(array->dtype);
+        return ElementType{nb::cast<std::uint32_t>(state->dtype_code(dtype)),
+                           nb::cast<std::int64_t>(dtype.attr("itemsize"))};
+    });
+    view.device = dlpack::cpu << 16;
+    view.flags = (array->flags & c_contiguous ? View::contiguous : 0u) | (array->flags & writeable ? View::writable : 0u);
+    view.dtype = element.code;
+    view.address = reinterpret_cast<std::uintptr_t>(array->data);
+    view.bytes = element.size;
+    for (int axis = 0; axis < array->ndim; ++axis) view.bytes *= array->shape[axis];
+    return true;
+}
+
+bool read_tensor(const dlpack::Tensor& tensor, View& view) {
+    std::int64_t count = 1;
+    bool contiguous = true;
+    for (int axis = tensor.ndim; axis-- > 0; count *= tensor.shape[axis])
+        contiguous &= !tensor.strides || tensor.shape[axis] == 1 || tensor.strides[axis] == count;
+    view.device = tensor.device_key();
+    view.flags = View::writable | (contiguous || !count ? View::contiguous : 0u);
+    view.dtype = tensor.dtype;
+    view.address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset;
+    view.bytes = count * tensor.item_size();
+    const int type = view.device >> 16;
+    return (type == dlpack::cpu || type == dlpack::cuda) && (tensor.data || !count);
+}
+
+bool read_torch(View& view) {
+    dlpack::Tensor tensor;
+    if (view.library->exchange->borrow(view.object, &tensor)) return PyErr_Clear(), false;
+    // A lazily negated or conjugated tensor points at memory that holds other values.
+    return read_tensor(tensor, view) && !is_true(PyObject_CallMethodNoArgs(view.object, state->is_neg)) &&
+           ((view.dtype & 255) != dlpack::complex_code ||
+            !is_true(PyObject_CallMethodNoArgs(view.object, state->is_conj)));
+}
+
+bool read_capsule(View& view) {
+    PyObject* arguments[] = {view.object, state->no_sync.ptr()};
+    const nb::object capsule = nb::steal(PyObject_VectorcallMethod(state->dlpack, arguments, 1, state->stream_keyword.ptr()));
+    if (!capsule.is_valid()) return PyErr_Clear(), false;
+    std::uint64_t flags;
+    const dlpack::Tensor* tensor = dlpack::peek(capsule.ptr(), flags);
+    return tensor && !flags && read_tensor(*tensor, view);
+}
+
+bool read_array(const Library& library, View& view) {
+    view.library = &library;
+    view.source = view.object;
+    view.usage = nullptr;
+    switch (library.reader) {
+        case Library::Reader::numpy: return read_numpy(view);
+        case Library::Reader::torch: return read_torch(view);
+        case Library::Reader::capsule: return read_capsule(view);
+        default: return false;
+    }
+}
+
+TypeInfo classify(PyTypeObject* type) {
+    if (PyType_IsSubtype(type, reinterpret_cast<PyTypeObject*>(nb::type<Buffer>().ptr()))) return {Kind::array, nullptr};
+    const nb::object answer = state->classify_type(nb::handle(reinterpret_cast<PyObject*>(type)));
+    if (nb::isinstance<Library>(answer)) return {Kind::array, nb::cast<Library*>(answer)};
+    return {nb::cast<Kind>(answer), nullptr};
+}
+
+void init_buffer(Buffer* self, int device, nb::object allocation, std::uintptr_t base, std::int64_t offset,
+                 std::uint32_t dtype, std::int64_t bytes, unsigned flags, nb::object library, nb::object source,
+                 nb::object usage) {
+    const View view{device, flags, dtype, base + offset, bytes, library.is_none() ? nullptr : nb::cast<Library*>(library),
+                    source.ptr(), usage.is_none() ? nullptr : nb::cast<Usage*>(usage), nullptr};
+    new (self) Buffer{view, allocation, library, source, usage, offset};
+}
+
+void set_exchange(Library& self, nb::capsule capsule) {
+    const auto* api = static_cast<const dlpack::ExchangeApi*>(capsule.data());
+    while (api && api->major > 1) api = api->previous;
+    if (!api || !api->borrow) return;
+    self.exchange = api;
+    self.reader = Library::Reader::torch;
+}
+
+}  // namespace
+
+void read_argument(PyObject* object, Argument& argument) {
+    PyTypeObject* type = Py_TYPE(object);
+    argument.view.object = object;
+    if (type == &PyLong_Type || type == &PyFloat_Type) {
+        argument.kind = type == &PyLong_Type ? Kind::integer : Kind::real;
+        return;
+    }
+    const TypeInfo info = state->types.get(reinterpret_cast<PyObject*>(type), [&] { return classify(type); });
+    argument.kind = info.kind;
+    if (info.kind != Kind::array) return;
+    if (info.library) {
+        if (!read_array(*info.library, argument.view)) argument.kind = Kind::other;
+    } else if (nb::inst_ready(object)) {
+        argument.view = nb::inst_ptr<Buffer>(object)->view;
+        argument.view.object = object;
+    } else {
+        argument.kind = Kind::other;
+    }
+}
+
+bool needs_gradient(const View& view) {
+    return view.library && view.library->grad_enabled && is_true(PyObject_GetAttr(view.source, state->requires_grad)) &&
+           view.library->grad_enabled().is(Py_True);
+}
+
+void bind_views(nb::module_& module) {
+    state = new State;
+    module.def("set_classifiers", [](nb::object classify_type, nb::object dtype_code) {
+        state->classify_type = classify_type;
+        state->dtype_code = dtype_code;
+    });
+    nb::enum_<Kind>(module, "Kind")
+        .value("other", Kind::other)
+        .value("none", Kind::none)
+        .value("boolean", Kind::boolean)
+        .value("integer", Kind::integer)
+        .value("real", Kind::real);
+    nb::class_<Library>(module, "Library")
+        .def(nb::init<>())
+        .def("read_as_numpy", [](Library& self) { self.reader = Library::Reader::numpy; })
+        .def("read_by_capsule", [](Library& self) { self.reader = Library::Reader::capsule; })
+        .def("read_by_exchange_api", set_exchange)
+        .def_rw("current_queue", &Library::current_queue)
+        .def_rw("before_launch", &Library::before_launch)
+        .def_rw("grad_enabled", &Library::grad_enabled)
+        .def_rw("mark_written", &Library::mark_written)
+        .def_rw("unknown_stream", &Library::unknown_stream);
+    const auto optional = nb::arg().none();
+    nb::class_<Buffer>(module, "Buffer")
+        .def("__init__", init_buffer, nb::arg(), optional, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             optional, optional, optional);
+    module.attr("ANY_DEVICE") = any_device;
+    module.attr("CONTIGUOUS") = unsigned{View::contiguous};
+    module.attr("WRITABLE") = unsigned{View::writable};
+    module.attr("ONLY_READ") = unsigned{View::only_read};
+    module.attr("PER_DEVICE") = unsigned{View::per_device};
+    module.attr("UNCHECKED") = unsigned{View::unchecked};
+}
+
+}  // namespace kk

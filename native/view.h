@@ -1,0 +1,61 @@
+// What a launch needs to know about an argument, and the quick ways of reading it.
+#pragma once
+
+#include "dlpack.h"
+#include "queue.h"
+
+namespace kk {
+
+// How to deal with one library's arrays. Python's adapters fill it in; see _runtime/interop.
+struct Library {
+    enum class Reader { python, numpy, torch, capsule };
+
+    Reader reader = Reader::python;
+    const dlpack::ExchangeApi* exchange = nullptr;
+    nb::object current_queue;  // (device) -> Queue
+    nb::object before_launch;  // (array), for a library that is ordered array by array
+    nb::object grad_enabled;   // () -> bool
+    nb::object mark_written;   // (list of arrays)
+    bool unknown_stream = false;  // its own later work cannot be made to wait, so the host waits instead
+};
+
+constexpr int any_device = -1;
+
+struct View {
+    // kk.strided sets `contiguous`, kk.readonly `only_read`, and kk.Pointer `unchecked`.
+    // A kk.constant is `per_device`: its `source` is a dict of its copies, by device.
+    enum Flag : unsigned { contiguous = 1, writable = 2, only_read = 4, unchecked = 8, per_device = 16 };
+
+    int device;
+    unsigned flags;
+    std::uint32_t dtype;
+    std::uintptr_t address;  // 0 plus the offset, on a device without addresses
+    std::int64_t bytes;      // of all its elements
+    const Library* library;  // null for kernelkit's own memory
+    PyObject* source;        // the library's array
+    Usage* usage;            // of kernelkit's own memory
+    PyObject* object;        // the argument itself
+};
+
+// The base class of kk.Array and its relatives: a view that has been read once and for all.
+struct Buffer {
+    View view;
+    nb::object allocation, library, source, usage;
+    std::int64_t offset;
+};
+
+struct Argument {
+    enum class Kind { other, none, boolean, integer, real, array };
+
+    Kind kind;
+    View view;  // for all kinds, `object` is set
+};
+
+// Anything unusual comes out as `other`, and is left to Python.
+void read_argument(PyObject* object, Argument& argument);
+
+bool needs_gradient(const View& view);
+
+void bind_views(nb::module_& module);
+
+}  // namespace kk

@@ -1,0 +1,225 @@
+"""The contract between the runtime and a back end: a Compiler, an Allocator, Queues and a Device.
+
+Memory is passed as (allocation, byte offset), since not every device has addresses.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from kernelkit import _native
+from kernelkit._lang.includes import INCLUDE_DIRECTORY
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from kernelkit._lang.types import Description
+    from kernelkit._lang.unit import Options, Unit
+
+    HostBytes = np.ndarray[Any, np.dtype[np.uint8]]
+
+CPU_KEY = 1 << 16
+
+# What NVRTC predefines for sm_90, as far as sources test it. The CPU passes for such a card.
+SM_90_MACROS = {
+    "__cplusplus": "201703L",
+    "__CUDACC__": "1",
+    "__CUDACC_RTC__": "1",
+    "__CUDACC_VER_MAJOR__": "13",
+    "__CUDACC_VER_MINOR__": "0",
+    "__CUDA_ARCH__": "900",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a device allows one launch."""
+
+    max_threads: int  # in a block
+    max_block: tuple[int, int, int]
+    max_grid: tuple[int, int, int]
+    max_shared_bytes: int  # in a block, static and dynamic together
+    warp_size: int
+    multiprocessors: int
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The bytes of kernelkit's own pool."""
+
+    in_use: int
+    reserved: int
+
+
+@dataclass(frozen=True)
+class CompiledKernel:
+    symbol: str
+    parameters: list[tuple[str, Description]]
+    max_threads: int
+    shared_bytes: int
+    registers: int | None = None
+    local_bytes: int | None = None
+    spill_bytes: int | None = None
+    unsupported: str | None = None  # why this target cannot run it
+    details: dict[str, Any] = field(default_factory=dict)  # the back end's own
+
+
+@dataclass(frozen=True)
+class CompiledVariable:
+    symbol: str
+    type: Description
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A compiler's output. All but the binary can be written as JSON."""
+
+    binary: bytes
+    kernels: list[CompiledKernel]  # in the unit's order
+    variables: dict[str, CompiledVariable]
+    ptx: str | None = None
+
+
+class Compiler(ABC):
+    """Needs no device."""
+
+    languages: tuple[str, ...]
+    target: str
+    macros: Mapping[str, str]
+
+    @abstractmethod
+    def version(self) -> str:
+        """For people. Raises a DeviceError that says what to install if the compiler is missing."""
+
+    @abstractmethod
+    def own_flags(self, options: Options) -> tuple[str, ...]:
+        """The user's flags for this compiler."""
+
+    @abstractmethod
+    def identity(self, unit: Unit) -> object:
+        """All that decides the output besides the unit and the options. Its `repr` goes into the cache key."""
+
+    @abstractmethod
+    def compile(self, unit: Unit, options: Options) -> Artifact: ...
+
+
+@cache
+def digest_of_headers(*folders: str) -> str:
+    """Of the contents of kernelkit's own headers."""
+    digest = hashlib.sha256((INCLUDE_DIRECTORY / "probe.h").read_bytes())
+    for folder in folders:
+        for path in sorted((INCLUDE_DIRECTORY / folder).rglob("*")):
+            if path.is_file():
+                digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class Allocation:
+    """Device memory. It goes back to where it came from when the last reference goes."""
+
+    __slots__ = ("__weakref__", "address", "handle", "usage")
+
+    def __init__(self, handle: object, address: int = 0, usage: _native.Usage | None = None) -> None:
+        self.handle = handle  # the back end's own, or whatever keeps foreign memory alive
+        self.address = address  # 0 on a device that has none
+        self.usage = usage  # None for another library's memory, which that library orders
+
+
+class Place(NamedTuple):
+    allocation: Allocation
+    offset: int
+
+    @property
+    def address(self) -> int:
+        return self.allocation.address + self.offset
+
+
+class Allocator(ABC):
+    """Pooled. Memory that is dropped is not reused before the work queued on it has ended."""
+
+    @abstractmethod
+    def allocate(self, size: int, queue: Queue) -> Allocation:
+        """At least `size` bytes, aligned to 256, for use on `queue` and whatever is ordered after it."""
+
+    @abstractmethod
+    def memory(self) -> Memory: ...
+
+    @abstractmethod
+    def trim(self) -> None: ...
+
+
+class Event(Protocol):
+    @property
+    def done(self) -> bool: ...
+
+    def synchronize(self) -> None: ...
+
+
+class Queue(Protocol):
+    """Runs its work in order. A subclass of `_native.Queue`, through which launches arrive.
+
+    A queue written in Python receives them as `launch(function, geometry, parameters, buffers)`, where
+    `buffers` has a (position in the parameters, allocation, byte offset, written) for each pointer.
+    """
+
+    def upload(self, target: Place, data: HostBytes) -> None:
+        """`data` may be changed as soon as this returns."""
+
+    def download(self, data: HostBytes, source: Place) -> None:
+        """Returns once the data has arrived."""
+
+    def copy(self, target: Place, source: Place, size: int) -> None: ...
+
+    def clear(self, target: Place, size: int) -> None: ...
+
+    def record(self) -> Event: ...
+
+    def wait(self, event: Any) -> None:
+        """Later work starts after one of this device's events."""
+
+    def follow(self, other: Any, /) -> None:
+        """Later work starts after all that another of this device's queues holds now."""
+
+    def synchronize(self) -> None: ...
+
+
+class Function(NamedTuple):
+    native: _native.Function
+    max_threads: int
+    max_dynamic_shared_bytes: int
+
+
+class Module(ABC):
+    """An artifact, loaded on a device."""
+
+    @abstractmethod
+    def function(self, kernel: CompiledKernel, name: str) -> Function: ...
+
+    @abstractmethod
+    def variable(self, variable: CompiledVariable) -> Allocation: ...
+
+
+class Device(ABC):
+    kind: str
+    spec: str  # as kk.device() takes it
+    name: str
+    key: int  # DLPack's device type << 16 | its ordinal
+    limits: Limits
+    features: frozenset[str]
+    compiler: Compiler
+    allocator: Allocator
+    default_queue: Queue
+    queues: dict[int, Queue]  # of other libraries' streams, by handle
+
+    @abstractmethod
+    def load(self, artifact: Artifact) -> Module: ...
+
+    def foreign_queue(self, handle: int, owner: object) -> Queue | None:
+        """The queue for a CUDA stream, on a device that has such. `owner`, if any, keeps the stream alive."""
+        return None

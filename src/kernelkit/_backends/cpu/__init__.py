@@ -1,0 +1,1 @@
+"""CUDA source on the CPU, through the host's C++ compiler."""

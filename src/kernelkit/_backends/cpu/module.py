@@ -1,0 +1,107 @@
+"""Loads a compiled library, and words the faults of its kernels."""
+
+from __future__ import annotations
+
+import _ctypes
+import ctypes
+import io
+import itertools
+import os
+import tempfile
+import weakref
+from contextlib import suppress
+
+from kernelkit import _native
+from kernelkit._backends import base
+from kernelkit.errors import CompileError, KernelFault, LaunchError, OutOfMemoryError
+
+Index = tuple[int, int, int]
+_serial_numbers = itertools.count()
+_FAULTS = {
+    "stack overflow": ("device", "overflowed its stack of 512 KiB"),
+    "trap": ("device", "executed a trap"),
+    "deadlock": ("divergent-barrier", "waits in a warp operation for lanes of its mask that never arrive"),
+}
+
+
+def _open_library(binary: bytes) -> ctypes.CDLL:
+    """A copy of its own each time. The loader knows libraries by name, so no name may come twice."""
+    serial = next(_serial_numbers)
+    if hasattr(os, "memfd_create"):
+        with suppress(OSError), open(os.memfd_create("kernelkit"), "wb") as file:
+            file.write(binary)
+            file.flush()
+            # Descriptor numbers are reused, so the serial number is spelled out in harmless path steps.
+            steps = f"{serial:b}".replace("0", "/").replace("1", "./")
+            return ctypes.CDLL(f"/proc/self/fd/{steps}{file.fileno()}")
+    with tempfile.NamedTemporaryFile(prefix=f"kernelkit-{serial}-", suffix=".so") as temporary:
+        temporary.write(binary)
+        temporary.flush()
+        return ctypes.CDLL(temporary.name)
+
+
+def _source_line(binary: bytes, entry: str, distance: int, files: dict[str, str]) -> tuple[str, int] | None:
+    """The last line of the user's at or before an instruction, in a library built with `debug=True`."""
+    if b".debug_line" not in binary:
+        return None
+    from elftools.elf.elffile import ELFFile
+
+    library = ELFFile(io.BytesIO(binary))
+    address = library.get_section_by_name(".dynsym").get_symbol_by_name(entry)[0]["st_value"] + distance
+    debug = library.get_dwarf_info()
+    labels = {os.path.basename(label): name for label, name in files.items()}
+    for unit in debug.iter_CUs():
+        program, start, found = debug.line_program_for_CU(unit), None, None
+        for row in (entry.state for entry in program.get_entries() if entry.state):
+            if start is not None and start <= address < row.address:
+                return found
+            start = None if row.end_sequence else row.address
+            name = labels.get(os.path.basename(program["file_entry"][row.file - 1].name.decode()))
+            found = None if row.end_sequence else (name, row.line) if name else found
+    return None
+
+
+class CpuModule(base.Module):
+    def __init__(self, artifact: base.Artifact, limits: base.Limits) -> None:
+        self._limits = limits
+        self._binary = artifact.binary if b".debug_line" in artifact.binary else b""
+        try:
+            self._handle = _open_library(artifact.binary)._handle
+        except OSError as error:
+            raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
+        weakref.finalize(self, _ctypes.dlclose, self._handle).atexit = False  # type: ignore[attr-defined]
+
+    def _address(self, symbol: str) -> int:
+        return int(_ctypes.dlsym(self._handle, symbol))  # type: ignore[attr-defined]
+
+    def function(self, kernel: base.CompiledKernel, name: str) -> base.Function:
+        entry, files = self._address(kernel.symbol), kernel.details["files"]
+
+        def report(
+            failure: str, block: Index, thread: Index | None, pc: int, address: int, text: str, file: str, line: int
+        ) -> None:
+            if failure == "no stacks":
+                raise OutOfMemoryError(f"{name}: the system refused the address space for its threads' stacks")
+            if failure == "reentered":
+                raise LaunchError(f"{name}: a signal handler cannot launch on the CPU during another launch")
+            kind, what = _FAULTS.get(failure) or (
+                ("assert", f"failed the assertion `{text}`")
+                if failure == "assert"
+                else ("out-of-bounds", f"used a bad or misaligned address ({address:#x})")
+            )
+            place = (files.get(file, file), line) if line else None
+            if pc:
+                place = _source_line(self._binary, kernel.symbol, pc - entry, files)
+            who = f"thread {thread} of block {block}" if thread else f"a thread of block {block}"
+            where = f" at {place[0]}:{place[1]}" if place else "; debug=True gives the line" if pc else ""
+            raise KernelFault(
+                f"{name}: {who} {what}{where}", kind=kind, line=place[1] if place else None, block=block, thread=thread
+            )
+
+        mode = getattr(_native.CpuMode, kernel.details["mode"])
+        native = _native.CpuFunction(self, self._address("__kk_prepare"), entry, mode, report)
+        return base.Function(native, kernel.max_threads, self._limits.max_shared_bytes - kernel.shared_bytes)
+
+    def variable(self, variable: base.CompiledVariable) -> base.Allocation:
+        address = ctypes.c_void_p.from_address(self._address(variable.symbol)).value
+        return base.Allocation(self, address or 0)

@@ -1,0 +1,44 @@
+"""Lets go of the arrays of finished launches when no later launch comes along to do it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+from typing import Protocol
+
+_PAUSE_SECONDS = 0.02
+
+
+class _Collectable(Protocol):
+    def collect(self) -> bool: ...
+
+
+_busy: list[_Collectable] = []
+_wake = threading.Event()
+_thread = threading.Thread(target=lambda: _serve(), name="kernelkit collector", daemon=True)
+_first_call = threading.Lock()
+
+
+def watch(queue: _Collectable) -> None:
+    """Keeps a queue alive, and collects from it, until it has nothing pending."""
+    _busy.append(queue)
+    _wake.set()
+    if _first_call.acquire(blocking=False):
+        _thread.start()
+
+
+def collect() -> None:
+    for _ in range(len(_busy)):
+        with suppress(IndexError):  # another thread is collecting too
+            queue = _busy.pop(0)
+            if queue.collect():
+                _busy.append(queue)
+
+
+def _serve() -> None:
+    while _wake.wait():
+        _wake.clear()
+        while _busy:
+            time.sleep(_PAUSE_SECONDS)
+            collect()

@@ -1,0 +1,134 @@
+"""CUDA source to a cubin. Needs no GPU."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import re
+from functools import cache
+from pathlib import Path
+
+from kernelkit._backends import base
+from kernelkit._backends.cuda.toolchain import INSTALL_HINT, Output, find_nvrtc, header_folders
+from kernelkit._lang import probe
+from kernelkit._lang.diagnostics import compile_error
+from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_nvidia_header
+from kernelkit._lang.types import Description, align_up
+from kernelkit._lang.unit import Options, Unit
+from kernelkit.errors import DeviceError, Error, UnsupportedError
+
+_log = logging.getLogger("kernelkit")
+ARCHITECTURE = re.compile(r"sm_(\d{2,3})([af]?)")
+_LIGHT_HEADERS = {"cuda_fp16.h", "cuda_bf16.h"}
+_VERSIONED_HEADERS = ("cuda_fp16.hpp", "cuda_runtime_api.h", "crt/mma.hpp", "cuda/std/__cccl/version.h")
+_REGISTERS_PER_QUARTER = 16384  # of a multiprocessor; a block's warps are dealt evenly to its four
+
+
+def _nvidia_headers(unit: Unit) -> set[str]:
+    return {name for name in unit.system_headers if not (INCLUDE_DIRECTORY / "std" / name).is_file()}
+
+
+def _folders(unit: Unit) -> list[Path]:
+    wanted = _nvidia_headers(unit)
+    return header_folders(everything=not wanted <= _LIGHT_HEADERS) if wanted else []
+
+
+@cache
+def _digest_of_folder(folder: Path) -> str:
+    """NVIDIA's headers change only with their release, which these few files reveal."""
+    paths = [folder / name for name in _VERSIONED_HEADERS]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.is_file())).hexdigest()
+
+
+def _figure(pattern: str, text: str) -> int:
+    found = re.search(pattern, text)
+    return int(found[1]) if found else 0
+
+
+def _describe(symbol: str, parameters: list[tuple[str, Description]], output: Output) -> base.CompiledKernel:
+    """From ptxas's report and the PTX."""
+    report = output.log.partition(f"Compiling entry function '{symbol}'")[2].partition("Compiling entry")[0]
+    head, _, body = output.ptx.partition(f".entry {symbol}(")[2].partition("\n}\n")[0].partition("\n{\n")
+    registers = _figure(r"Used (\d+) registers", report)
+    warps = _REGISTERS_PER_QUARTER // align_up(32 * max(registers, 1), 256) * 4
+    own_report = report.partition(f"Function properties for {symbol}")[2]
+    return base.CompiledKernel(
+        symbol=symbol,
+        parameters=parameters,
+        max_threads=min(1024, 32 * warps, _figure(r"\.maxntid (\d+)", head) or 1024),
+        shared_bytes=_figure(r"(\d+) bytes smem", report),
+        registers=registers,
+        local_bytes=_figure(r"(\d+) bytes cumulative stack", report) or _figure(r"(\d+) bytes stack", own_report),
+        spill_bytes=_figure(r"(\d+) bytes spill stores", own_report),
+        # Without a cooperative launch it would trap, and take the process's context with it.
+        unsupported="a grid-wide sync, which needs a cooperative launch"
+        if "%envreg1" in body and "atom.add.release.gpu" in body
+        else None,
+    )
+
+
+def _explain(log: str, unit: Unit) -> Error:
+    missing = re.search(r'cannot open source file "([^"]+)"|could not open source file "([^"]+)"', log)
+    name = missing and (missing[1] or missing[2])
+    if name and is_nvidia_header(name) and len(header_folders(everything=True)) < 2:
+        return DeviceError(f"NVIDIA's header {name} is missing; {INSTALL_HINT}")
+    return compile_error(re.sub(r"(?m)^ptxas +(info|\.) .*\n", "", log), unit, "NVRTC")
+
+
+class CudaCompiler(base.Compiler):
+    languages = ("cuda",)
+
+    def __init__(self, target: str) -> None:
+        match = ARCHITECTURE.fullmatch(target)
+        assert match is not None
+        self.target = target
+        self._number = int(match[1])
+        self.macros = base.SM_90_MACROS | {"__CUDA_ARCH__": f"{self._number}0"}
+        if match[2] == "a":
+            self.macros |= {f"__CUDA_ARCH_FEAT_SM{self._number}_ALL": "1", "__CUDA_ARCH_SPECIFIC__": f"{self._number}0"}
+
+    def version(self) -> str:
+        return "NVRTC {}.{}".format(*find_nvrtc().version)
+
+    def own_flags(self, options: Options) -> tuple[str, ...]:
+        return options.flags
+
+    def identity(self, unit: Unit) -> object:
+        headers = [_digest_of_folder(folder) for folder in _folders(unit)]
+        return self.target, find_nvrtc().identity, base.digest_of_headers("std"), headers
+
+    def _flags(self, unit: Unit, options: Options) -> list[str]:
+        # NVRTC's own cache would open the driver, and would swallow ptxas's report.
+        flags = [f"--gpu-architecture={self.target}", "--no-cache", "--no-source-include", "--ptxas-options=-v"]
+        flags += ["--device-as-default-execution-space", "--device-int128"]
+        flags += [f"-I{folder}" for folder in (INCLUDE_DIRECTORY / "std", *_folders(unit))]
+        # Leaving out textures and the device runtime saves more time than the probe costs.
+        needs_all = any(word.startswith(("tex", "surf", "cuda", "CUDA", "__cuda")) for word in unit.words - {"cuda_fp16", "cuda_bf16"})
+        if _nvidia_headers(unit) <= _LIGHT_HEADERS and not needs_all:
+            flags.append("--minimal")
+        if options.fast_math:
+            flags.append("--use_fast_math")
+        if options.debug:
+            flags += ["--generate-line-info"] if options.optimize else ["--device-debug"]
+        elif not options.optimize:
+            flags += ["--Ofast-compile=max", "--ptxas-options=-O0"]
+        return [*flags, *options.flags]
+
+    def compile(self, unit: Unit, options: Options) -> base.Artifact:
+        nvrtc = find_nvrtc()
+        if self._number not in nvrtc.architectures:
+            known = ", ".join(f"sm_{number}" for number in nvrtc.architectures)
+            raise UnsupportedError(f"{self.version()} cannot compile for {self.target}; it knows {known}")
+        text = probe.header() + unit.text + probe.trailer(unit, 'extern "C" __device__')
+        expressions = [probe.kernel_pointer(index, unit) for index in range(len(unit.kernels))]
+        expressions += [f"&::{name}" for name in unit.variables]
+        output = nvrtc.compile(text, unit.headers, self._flags(unit, options), expressions)
+        if not output.cubin:
+            raise _explain(output.log, unit)
+        if "warning" in output.log:
+            _log.info("NVRTC: %s", output.log.partition("ptxas info")[0].strip())
+        report = probe.read_report(output.cubin, unit)
+        kernels = [_describe(*pair, output) for pair in zip(output.symbols, report.parameters, strict=False)]
+        variables = map(base.CompiledVariable, output.symbols[len(kernels) :], report.variables)
+        ptx = re.sub(rf"(?m)^.* {probe.REPORT_SYMBOL}\[.*\n", "", output.ptx)
+        return base.Artifact(output.cubin, kernels, dict(zip(unit.variables, variables, strict=True)), ptx)

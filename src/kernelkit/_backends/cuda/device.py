@@ -1,0 +1,96 @@
+"""An NVIDIA GPU. Its figures come from the driver."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import byref, c_int, c_size_t, c_void_p
+from functools import cache, cached_property
+
+from kernelkit._backends import base
+from kernelkit._backends.cuda.allocator import CudaAllocator
+from kernelkit._backends.cuda.compiler import CudaCompiler
+from kernelkit._backends.cuda.context import Context
+from kernelkit._backends.cuda.driver import INHERITED_BY_FORK, NO_DEVICE, Driver, open_driver
+from kernelkit._backends.cuda.module import CudaModule
+from kernelkit._backends.cuda.queue import CudaQueue
+from kernelkit._backends.cuda.toolchain import find_nvrtc
+
+_DLPACK_CUDA = 2
+_DEFAULT_STREAMS, _PER_THREAD_STREAM = (0, 1), 2
+_MOST_KNOWN_STREAMS = 256
+
+
+class CudaDevice(base.Device):
+    kind = "cuda"
+
+    def __init__(self, driver: Driver, ordinal: int) -> None:
+        handle = driver.get(c_int, "cuDeviceGet", ordinal)
+
+        def attribute(number: int) -> int:
+            return driver.get(c_int, "cuDeviceGetAttribute", number, handle)
+
+        name = ctypes.create_string_buffer(256)
+        driver.call("cuDeviceGetName", name, len(name), handle)
+        self.name = name.value.decode()
+        self.spec = f"cuda:{ordinal}"
+        self.key = _DLPACK_CUDA << 16 | ordinal
+        self.limits = base.Limits(
+            max_threads=attribute(1),
+            max_block=(attribute(2), attribute(3), attribute(4)),
+            max_grid=(attribute(5), attribute(6), attribute(7)),
+            max_shared_bytes=attribute(97),
+            warp_size=attribute(10),
+            multiprocessors=attribute(16),
+            memory_bytes=driver.get(c_size_t, "cuDeviceTotalMem_v2", handle),
+        )
+        capability = 10 * attribute(75) + attribute(76)
+        self.features = frozenset({"float16", "bfloat16", "float64", "inline_ptx", "tensor_cores"})
+        # The `a` unlocks Hopper's own instructions.
+        self.compiler = CudaCompiler(f"sm_{capability}{'a' * (capability == 90)}")
+        self.queues = {}
+        self._context = Context(driver, ordinal, handle)
+
+    @cached_property
+    def default_queue(self) -> CudaQueue:  # type: ignore[override]
+        return CudaQueue(self._context, 0, self._context, self.limits.memory_bytes)
+
+    @cached_property
+    def allocator(self) -> CudaAllocator:  # type: ignore[override]
+        return CudaAllocator(self.default_queue, self.limits.memory_bytes)
+
+    def load(self, artifact: base.Artifact) -> base.Module:
+        return CudaModule(self._context, artifact, self.limits)
+
+    def _has_stream(self, handle: int) -> bool:
+        context = c_void_p()
+        self._context.call("cuStreamGetCtx", handle, byref(context))
+        return context.value == self._context.handle
+
+    def foreign_queue(self, handle: int, owner: object) -> base.Queue | None:
+        if handle in _DEFAULT_STREAMS:
+            return self.default_queue
+        if known := self.queues.get(handle):
+            return known
+        if handle == _PER_THREAD_STREAM:
+            owner = None  # the handle means another stream in the collector's thread
+        elif not self._has_stream(handle):
+            return None
+        if len(self.queues) >= _MOST_KNOWN_STREAMS:
+            self.queues.clear()  # a queue with work pending lives on in the collector
+        queue = CudaQueue(self._context, handle, owner, self.limits.memory_bytes)
+        return self.queues.setdefault(handle, queue)
+
+
+@cache
+def _devices() -> list[base.Device]:
+    driver = open_driver()
+    find_nvrtc()
+    return [CudaDevice(driver, ordinal) for ordinal in range(driver.get(c_int, "cuDeviceGetCount"))]
+
+
+def discover() -> list[base.Device]:
+    """Raises a DeviceError that says why, if there is none."""
+    driver = open_driver()
+    if driver.inherited or not _devices():
+        driver.fail(INHERITED_BY_FORK if driver.inherited else NO_DEVICE, "looking for GPUs")
+    return _devices()

@@ -1,0 +1,1 @@
+"""Text in, text out: tokens, the preprocessor, declarations and signatures. No devices."""

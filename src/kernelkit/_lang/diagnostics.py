@@ -1,0 +1,44 @@
+"""Turns a compiler's log into an error that points at the user's own file, line and text."""
+
+from __future__ import annotations
+
+import re
+
+from kernelkit._lang.unit import Unit
+from kernelkit.errors import CompileError
+
+# NVRTC writes `file(12): error: ...`, and the host compilers `file:12:5: error: ...`.
+_ERROR = re.compile(
+    r"^(?P<file>.*?)(?:\((?P<line>\d+)\)|:(?P<line2>\d+)(?::\d+)?): (?:\w+ )?error(?: #[\w-]+)?: (?P<message>.*)$",
+    re.MULTILINE,
+)
+_MOST_ERRORS, _MOST_LOG_LINES = 5, 40
+
+
+def _user_place(log: str, unit: Unit) -> tuple[str, int] | None:
+    """The first line of the user's that a log mentions."""
+    labels = "|".join(map(re.escape, sorted(unit.sources, key=len, reverse=True)))
+    found = re.search(rf"({labels})[:(](\d+)|at line (\d+) of \"?({labels})", log)
+    return (found[1] or found[4], int(found[2] or found[3])) if found else None
+
+
+def compile_error(log: str, unit: Unit, compiler: str) -> CompileError:
+    wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
+    lines = [f"{compiler} cannot compile {wanted}:"]
+    places = []
+    for error in list(_ERROR.finditer(log))[:_MOST_ERRORS]:
+        place: tuple[str, int] | None = error["file"], int(error["line"] or error["line2"])
+        if error["file"] not in unit.sources:
+            # Inside a header of ours or NVIDIA's. Compilers differ in whether the cause follows or precedes.
+            before = "\n".join(reversed(log[: error.start()].splitlines()))
+            place = _user_place(log[error.start() :], unit) or _user_place(before, unit)
+        if place is None:
+            lines.append(error["message"])
+            continue
+        source = unit.sources[place[0]]
+        places.append((source.name, place[1], source.line_text(place[1])))
+        lines.append(f"{source.name}:{place[1]}: error: {error['message']}\n    {places[-1][2].strip()}")
+    if not places:
+        lines[1:] = log.strip().splitlines()[:_MOST_LOG_LINES]
+    file, line, text = places[0] if places else (next(iter(unit.sources.values())).name, None, None)
+    return CompileError("\n".join(dict.fromkeys(lines)), file=file, line=line, text=text)

@@ -1,0 +1,84 @@
+"""Finds and reads the user's headers. Each is read once, and no compiler ever reads one itself."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelkit._lang.source import Source
+from kernelkit._lang.tokens import Token, spell, split_lines
+
+INCLUDE_DIRECTORY = Path(__file__).parent.parent / "include"
+
+
+def is_nvidia_header(name: str) -> bool:
+    return name.startswith(("cuda", "cub/", "thrust/", "nv/", "crt/", "cooperative_groups", "mma.h", "sm_"))
+
+
+def _is_supplied(name: str) -> bool:
+    """Whether the back ends bring this header, each in its own way."""
+    return is_nvidia_header(name) or any(os.path.isfile(INCLUDE_DIRECTORY / d / name) for d in ("std", "cpu"))
+
+
+class HeaderName(NamedTuple):
+    name: str
+    quoted: bool
+    length: int  # in tokens
+
+
+def header_name(tokens: Sequence[Token]) -> HeaderName | None:
+    """The `"name"` or `<name>` that the tokens start with."""
+    if tokens and len(tokens[0].text) > 1 and tokens[0].text[0] == tokens[0].text[-1] == '"':
+        return HeaderName(tokens[0].text[1:-1], True, 1)
+    close = next((index for index, token in enumerate(tokens) if token.text == ">"), None)
+    if close is None or tokens[0].text != "<":
+        return None
+    return HeaderName(spell(tokens[1:close]), False, close + 1)
+
+
+class Includes:
+    def __init__(self, directories: Sequence[Path]) -> None:
+        self._directories = directories
+        self._sources: dict[str, Source] = {}
+        self._found: dict[tuple[Source, str, bool], Source | None] = {}
+        self._sections: dict[Source, list[list[Token]]] = {}
+
+    def find(self, includer: Source, header: HeaderName) -> Source | None:
+        """None leaves the header to the compiler."""
+        key = (includer, header.name, header.quoted)
+        if key not in self._found:
+            path = next((p for p in self._candidates(includer, header) if os.path.isfile(p)), None)
+            self._found[key] = self._read(path) if path else None
+        return self._found[key]
+
+    def exists(self, includer: Source, header: HeaderName) -> bool:
+        return self.find(includer, header) is not None or _is_supplied(header.name)
+
+    def _candidates(self, includer: Source, header: HeaderName) -> Iterator[Path]:
+        if os.path.isabs(header.name):
+            yield Path(header.name)
+        beside = [includer.path.parent] if header.quoted and includer.path else []
+        for directory in (*beside, *self._directories):
+            # People add the toolkit's folder out of habit, but its headers are no use to the CPU.
+            if not (_is_supplied(header.name) and os.path.isfile(directory / "cuda_runtime_api.h")):
+                yield directory / header.name
+
+    def _read(self, path: Path) -> Source:
+        real = os.path.realpath(path)
+        if real not in self._sources:
+            self._sources[real] = Source.read(path)
+        return self._sources[real]
+
+    def sections(self, source: Source) -> list[list[Token]]:
+        """A file's directives, one by one, and the runs of text between them."""
+        if source not in self._sections:
+            sections: list[list[Token]] = []
+            for line in split_lines(source):
+                if line[0].text == "#" or not sections or sections[-1][0].text == "#":
+                    sections.append(line)
+                else:
+                    sections[-1] += line
+            self._sections[source] = sections
+        return self._sections[source]

@@ -1,0 +1,219 @@
+"""The kernels, variables and struct fields that a source declares, by name. Types come from the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from kernelkit._lang.syntax import Syntax
+from kernelkit._lang.tokens import Token, is_name
+
+_QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__"}
+_CLASS_KEYS = ("struct", "class", "union")
+_NO_DATA = {"static", "typedef", "using", "friend", "template", "operator", "static_assert"}
+
+
+@dataclass(frozen=True)
+class TemplateParameter:
+    name: str
+    is_type: bool
+    is_pack: bool
+    default: range | None
+
+
+@dataclass(frozen=True)
+class DeclaredParameter:
+    name: str  # empty if it has none
+    type: str
+    is_pack: bool
+    is_pointer: bool
+    writable: bool
+    pointee: str | None  # the `T` of `const T* __restrict__`
+
+
+@dataclass(frozen=True)
+class KernelDeclaration:
+    """Numbers and ranges are places in the outline's tokens."""
+
+    name: str  # qualified
+    scope: tuple[str, ...]  # the namespaces that it stands in
+    span: range
+    template_head: range | None  # from `template` to its `>`
+    template: tuple[TemplateParameter, ...]
+    instance: str | None  # the `<float>` of an explicit instantiation or specialisation
+    parameter_list: int
+    parameters: tuple[DeclaredParameter, ...]
+    launch_bounds: int | None
+    body: int | None
+
+
+@dataclass(frozen=True)
+class DeclaredVariable:
+    name: str  # qualified
+    constant: bool  # kernels cannot write it
+    mentions: frozenset[str]
+
+
+@dataclass
+class _TypeDeclaration:
+    mentions: set[str]
+    fields: set[str] = field(default_factory=set)
+
+
+class Outline:
+    def __init__(self, tokens: list[Token]) -> None:
+        self.syntax = Syntax(tokens)
+        self.kernels: list[KernelDeclaration] = []
+        self.variables: dict[str, DeclaredVariable] = {}
+        self.declared_names: set[str] = set()  # of types, variables and enumerators outside functions
+        self.struct_fields: dict[str, list[frozenset[str]]] = {}
+        self._types: dict[str, list[_TypeDeclaration]] = {}
+        self._read_scope(range(len(tokens)), ())
+
+    def types_behind(self, names: Iterable[str]) -> tuple[set[str], set[str]]:
+        """All names that these lead to through typedefs and structs, and the fields of those structs."""
+        seen = set(names)
+        fields: set[str] = set()
+        pending = list(seen)
+        while pending:
+            for declaration in self._types.get(pending.pop(), ()):
+                fields |= declaration.fields
+                pending += declaration.mentions - seen
+                seen |= declaration.mentions
+        return seen, fields
+
+    def _statements(self, span: range) -> Iterable[range]:
+        """Declarations, each with its body but without its semicolon."""
+        syntax, texts = self.syntax, self.syntax.texts
+        start, called, assigned = span.start, False, False
+        for index in syntax.walk_declaration(span):
+            text = texts[index]
+            called |= text == "(" and not assigned
+            assigned |= text == "=" and texts[index - 1] != "operator" and not called
+            is_scope = text == "{" and ("namespace" in texts[start : start + 2] or texts[index - 1][-1:] == '"')
+            if text == ";" or is_scope or (text == "{" and called):
+                stop = index if text == ";" else syntax.closing(index) + 1
+                yield range(start, stop)
+                start, called, assigned = syntax.closing(index) + 1, False, False
+
+    def _read_scope(self, span: range, scope: tuple[str, ...]) -> None:
+        syntax, texts = self.syntax, self.syntax.texts
+        for statement in self._statements(span):
+            top = list(syntax.walk_declaration(statement))
+            words = [texts[index] for index in top]
+            if words[-1:] == ["{"] and ("namespace" in words[:2] or texts[top[-1] - 1][-1:] == '"'):
+                self._read_scope(syntax.inside(top[-1]), (*scope, *filter(is_name, words)))
+            elif "__global__" in words:
+                self._read_kernel(statement, top, scope)
+            elif "(" not in (words[: words.index("=")] if "=" in words else words) or "typedef" in words:
+                self._read_data(statement, top, scope)
+
+    def _read_kernel(self, statement: range, top: list[int], scope: tuple[str, ...]) -> None:
+        syntax, texts = self.syntax, self.syntax.texts
+        position = next((n for n, index in enumerate(top) if texts[index] == "("), 0)
+        opening = top[position]
+        instance = None
+        if position >= 2 and texts[top[position - 1]] == "<":
+            position -= 1
+            instance = syntax.spell(range(top[position], opening))
+        if position < 1 or not is_name(texts[top[position - 1]]):
+            return
+        first = top[position - 1]
+        while texts[first - 1] == "::" and is_name(texts[first - 2]):
+            first -= 2
+        head, template = None, ()
+        keyword = next((index for index in top if texts[index] == "template"), None)
+        if keyword is not None and texts[keyword + 1] == "<" and texts[keyword + 2] != ">":
+            head = range(keyword, syntax.closing(keyword + 1) + 1)
+            template = tuple(map(self._template_parameter, syntax.split(syntax.inside(keyword + 1))))
+        elif keyword is not None:
+            instance = instance or ""
+        spans = [] if syntax.words(syntax.inside(opening)) == ["void"] else syntax.split(syntax.inside(opening))
+        self.kernels.append(
+            KernelDeclaration(
+                name="::".join([*scope, *filter(is_name, texts[first : top[position - 1] + 1])]),
+                scope=scope,
+                span=statement,
+                template_head=head,
+                template=template,
+                instance=instance,
+                parameter_list=opening,
+                parameters=tuple(map(self._parameter, spans)),
+                launch_bounds=next((i for i in syntax.walk(statement) if texts[i] == "__launch_bounds__"), None),
+                body=top[-1] if texts[top[-1]] == "{" else None,
+            )
+        )
+
+    def _template_parameter(self, span: range) -> TemplateParameter:
+        declarator = self.syntax.before(span, "=")
+        words = [text for text in self.syntax.words(declarator) if text != ">>"]
+        is_type = words[:1] == ["template"] or (words[:1] in (["typename"], ["class"]) and "::" not in words)
+        named = len(words) > 1 and is_name(words[-1]) and words[-2] != "::"
+        default = range(declarator.stop + 1, span.stop) if declarator != span else None
+        return TemplateParameter(words[-1] if named else "", is_type, "..." in words, default)
+
+    def _parameter(self, span: range) -> DeclaredParameter:
+        syntax = self.syntax
+        declarator = syntax.before(span, "=")
+        name = syntax.declared_name(declarator)
+        words = [syntax.texts[index] for index in declarator if index != name]
+        bare = [text for text in words if text not in _QUALIFIERS]
+        pointer = next((n for n in reversed(range(len(words))) if words[n] in ("*", "[")), None)
+        return DeclaredParameter(
+            name="" if name is None else syntax.texts[name],
+            type=syntax.spell(range(span.start, declarator.stop if name is None else name)) + "[]" * ("[" in words),
+            is_pack="..." in words,
+            is_pointer=pointer is not None,
+            writable=pointer is not None and "const" not in words[:pointer],
+            pointee=bare[0] if bare[1:] in (["*"], ["[", "]"]) else None,
+        )
+
+    def _declarator_names(self, statement: range) -> list[str]:
+        names = (self.syntax.declared_name(s, typed=n > 0) for n, s in enumerate(self.syntax.split(statement)))
+        return [self.syntax.texts[index] for index in names if index is not None]
+
+    def _read_data(self, statement: range, top: list[int], scope: tuple[str, ...]) -> None:
+        """Anything but a function: a type, an alias or a variable."""
+        syntax, texts = self.syntax, self.syntax.texts
+        words = [texts[index] for index in top]
+        declaration = _TypeDeclaration(syntax.names(statement))
+        declarators = self._declarator_names(statement)
+        own_names = set(declarators) | {text for text in words if is_name(text)}
+        self.declared_names.update(declarators, words[1:2] if words[:1] == ["using"] else ())
+        self._read_struct(top, declarators, declaration)
+        for name in own_names:
+            self._types.setdefault(name, []).append(declaration)
+        spaces = {"__device__", "__constant__", "__managed__"}.intersection(words)
+        defined = "extern" not in words or "=" in words or words[words.index("extern") + 1][0] == '"'
+        if spaces and defined and not {"template", "constexpr", "__shared__", "typedef"}.intersection(words):
+            for name in declarators:
+                qualified = "::".join([*scope, name])
+                constant = "__constant__" in spaces
+                self.variables[qualified] = DeclaredVariable(qualified, constant, frozenset(declaration.mentions))
+
+    def _read_struct(self, top: list[int], aliases: list[str], declaration: _TypeDeclaration) -> set[str]:
+        """Notes the fields of the struct that a statement defines, if it does, and returns them."""
+        syntax, texts = self.syntax, self.syntax.texts
+        words = [texts[index] for index in top]
+        key = next((n for n, text in enumerate(words) if text in _CLASS_KEYS), None)
+        if key is None or "{" not in words[key:] or "enum" in words or "=" in words[: words.index("{")]:
+            return set()
+        fields: set[str] = set()
+        for member in self._statements(syntax.inside(top[words.index("{", key)])):
+            while texts[member.start] in ("public", "private", "protected"):
+                member = range(member.start + 2, member.stop)
+            inner = list(syntax.walk_declaration(member))
+            head = [texts[index] for index in syntax.walk_declaration(syntax.before(member, "="))]
+            if "(" in head and texts[inner[head.index("(")] + 1] != "*":
+                continue  # a method
+            names = self._declarator_names(member)
+            nested = self._read_struct(inner, names, declaration)
+            if _NO_DATA.isdisjoint(head):
+                anonymous = head[-1:] == ["{"] and head[-2] in _CLASS_KEYS
+                fields |= nested if anonymous else set(names)
+        declaration.fields |= fields
+        tag = words[key + 1]
+        for name in [tag] if is_name(tag) else aliases:
+            self.struct_fields.setdefault(name, []).append(frozenset(fields))
+            self.declared_names.add(name)
+        return fields

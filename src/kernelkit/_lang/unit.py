@@ -1,0 +1,53 @@
+"""What a compiler is given: self-contained text, and the names to describe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from kernelkit._lang.source import Source
+
+
+@dataclass(frozen=True)
+class Options:
+    fast_math: bool = False
+    optimize: bool = True
+    debug: bool = False
+    flags: tuple[str, ...] = ()
+    cpu_flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class UnitKernel:
+    name: str  # qualified
+    template_arguments: str  # with its angle brackets, or empty
+    parameter_names: tuple[str, ...]
+    has_pack: bool  # the last parameter stands for any number of them
+
+    @property
+    def expression(self) -> str:
+        return self.name + self.template_arguments
+
+    def names_for(self, count: int) -> list[str]:
+        """The declared names are used only where their number agrees with the compiler's."""
+        names = list(self.parameter_names)
+        if self.has_pack:
+            pack = names.pop() or "args"
+            names += [f"{pack}{index}" for index in range(count - len(names))]
+        return [(names[index] if len(names) == count else "") or f"arg{index}" for index in range(count)]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Its `repr` covers all that decides the compiler's output, and so makes the cache key."""
+
+    text: str
+    headers: tuple[tuple[str, str], ...]  # by the names that the text now includes them under
+    kernels: tuple[UnitKernel, ...]
+    variables: tuple[str, ...]
+    fields: tuple[str, ...]  # the names to look for in structs
+    shadowed_fields: tuple[str, ...]  # those that are macros too
+    struct_fields: dict[str, list[list[str]]]
+    # These follow from the text.
+    words: frozenset[str] = field(repr=False)  # every distinct token
+    system_headers: frozenset[str] = field(repr=False)
+    sources: dict[str, Source] = field(repr=False)  # by the names that `#line` gives them

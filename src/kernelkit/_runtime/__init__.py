@@ -1,0 +1,1 @@
+"""Kernels, arguments, arrays and the cache, each written once for all back ends."""

@@ -1,0 +1,149 @@
+"""Compiled kernels, in memory and on disk."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import warnings
+from collections import OrderedDict
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelkit import _environment
+from kernelkit._backends import base
+from kernelkit._lang.unit import Options, Unit
+from kernelkit._runtime.disk_cache import DiskCache
+from kernelkit._version import __version__
+from kernelkit.errors import Error
+
+_log = logging.getLogger("kernelkit")
+_MOST_IN_MEMORY, _MOST_BYTES_IN_MEMORY = 256, 64 << 20
+
+
+@dataclass(frozen=True)
+class CacheInfo:
+    entries: int  # on disk
+    bytes: int
+    hits: int  # in this process
+    compiles: int
+    directory: Path
+
+
+class Built(NamedTuple):
+    key: str
+    artifact: base.Artifact
+    from_cache: bool
+
+
+_recent: OrderedDict[str, bytes] = OrderedDict()
+_counts = {"hits": 0, "compiles": 0}
+_warned: set[Path] = set()
+
+
+@cache
+def _default_directory() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("kernelkit")
+
+
+def _disk() -> DiskCache:
+    return DiskCache(_environment.cache_directory() or _default_directory())
+
+
+def _warn(disk: DiskCache, error: OSError) -> None:
+    if disk.folder not in _warned:
+        _warned.add(disk.folder)
+        warnings.warn(
+            f"kernelkit cannot use its cache in {disk.folder} ({error.strerror or error}), so new kernels are kept "
+            "in memory only; set KERNELKIT_CACHE_DIR to a folder of your own",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+def _encode(artifact: base.Artifact) -> bytes:
+    kernels = [vars(kernel) for kernel in artifact.kernels]
+    variables = {name: vars(variable) for name, variable in artifact.variables.items()}
+    return json.dumps([kernels, variables, artifact.ptx]).encode() + b"\0" + artifact.binary
+
+
+def _decode(data: bytes) -> base.Artifact:
+    text, _, binary = data.partition(b"\0")
+    kernels, variables, ptx = json.loads(text)
+    return base.Artifact(
+        binary,
+        [base.CompiledKernel(**kernel) for kernel in kernels],
+        {name: base.CompiledVariable(**variable) for name, variable in variables.items()},
+        ptx,
+    )
+
+
+def _remember(key: str, data: bytes) -> None:
+    _recent.pop(key, None)
+    _recent[key] = data
+    with suppress(KeyError):  # another thread is making room too
+        while len(_recent) > _MOST_IN_MEMORY or sum(map(len, list(_recent.values()))) > _MOST_BYTES_IN_MEMORY:
+            _recent.popitem(last=False)
+
+
+@cache
+def _own_code() -> str:
+    """The version alone would not tell two installs from one repository apart."""
+    package = Path(__file__).parent.parent
+    files = sorted([*package.glob("_lang/*.py"), *package.glob("_backends/**/*.py")])
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+def build(compiler: base.Compiler, unit: Unit, options: Options) -> Built:
+    """Compiles only if no thread or process has, or is about to."""
+    switches = options.fast_math, options.optimize, options.debug, compiler.own_flags(options)
+    identity = __version__, _own_code(), compiler.identity(unit), switches, unit
+    key = hashlib.sha256(repr(identity).encode()).hexdigest()
+    with ExitStack() as stack:
+        data, disk, writable = _recent.get(key), _disk(), False
+        try:
+            if data is None:
+                disk.check_private()
+                data = disk.read(key)
+            if data is None:
+                stack.enter_context(disk.building(key))
+                data, writable = _recent.get(key) or disk.read(key), True
+        except OSError as error:
+            _warn(disk, error)
+        if data is not None:
+            _counts["hits"] += 1
+            _remember(key, data)
+            return Built(key, _decode(data), True)
+        limit = _environment.cache_size()
+        _log.debug("compiling %s for %s", ", ".join(kernel.expression for kernel in unit.kernels), compiler.target)
+        artifact = compiler.compile(unit, options)
+        _counts["compiles"] += 1
+        _remember(key, data := _encode(artifact))
+        try:
+            if writable:
+                disk.write(key, data, limit)
+        except OSError as error:
+            _warn(disk, error)
+        return Built(key, artifact, False)
+
+
+def info() -> CacheInfo:
+    """What is on disk, and this process's hits and compiles."""
+    disk = _disk()
+    sizes = disk.sizes()
+    return CacheInfo(len(sizes), sum(sizes), _counts["hits"], _counts["compiles"], disk.folder.parent)
+
+
+def clear() -> None:
+    """Removes every compiled kernel. Those in use stay loaded."""
+    _recent.clear()
+    disk = _disk()
+    try:
+        disk.clear()
+    except OSError as error:
+        raise Error(f"cannot clear the cache in {disk.folder}: {error.strerror}") from None

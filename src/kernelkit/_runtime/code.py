@@ -1,0 +1,42 @@
+"""A source with its options, as each compiler sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kernelkit._backends import base
+from kernelkit._lang.document import Document
+from kernelkit._lang.source import Source
+from kernelkit._runtime.options import Settings, macros_in
+from kernelkit.errors import UnsupportedError
+
+
+class Code:
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.source = source
+        self.settings = settings
+        self._documents: list[tuple[Mapping[str, str], Document]] = []
+
+    def with_macros(self, macros: Mapping[str, str]) -> Code:
+        if not macros:
+            return self
+        defines = dict(sorted({**self.settings.defines, **macros}.items()))
+        return Code(self.source, replace(self.settings, defines=defines))
+
+    def document(self, compiler: base.Compiler | None = None) -> Document:
+        """With no compiler, as for an sm_90 card. Compilers share one unless the source tells them apart."""
+        language, options = self.settings.language, self.settings.options
+        if language not in (compiler.languages if compiler else ("cuda",)):
+            name = {"cuda": "CUDA", "metal": "Metal", "ptx": "PTX"}[language]
+            raise UnsupportedError(f"{name} source cannot run {f'on {compiler.target}' if compiler else 'here'}")
+        macros = {**base.SM_90_MACROS, **macros_in(options.flags)}
+        if compiler:
+            macros = {**compiler.macros, **macros_in(compiler.own_flags(options))}
+        for other, document in self._documents:
+            differing = {name for name, _ in other.items() ^ macros.items()}
+            if differing.isdisjoint(document.words):
+                return document
+        document = Document(self.source, self.settings.include_dirs, macros, self.settings.defines)
+        self._documents.append((macros, document))
+        return document

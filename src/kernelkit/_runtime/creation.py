@@ -1,0 +1,56 @@
+"""kk.empty, kk.zeros and kk.asarray."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kernelkit._runtime import devices, dtypes, interop, transfers
+from kernelkit._runtime.array import Array, packed_copy
+from kernelkit._runtime.layout import read_shape
+from kernelkit._runtime.view import View
+from kernelkit.errors import ArgumentError
+
+Shape = int | Sequence[int]
+DeviceSpec = str | devices.Device | None
+
+
+def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: bool) -> Any:
+    extents, code = read_shape(shape), dtypes.code_of(dtype)
+    if like is not None:
+        if not interop.is_array(like):
+            raise ArgumentError(f"like= takes an array, not {type(like).__name__}")
+        if device is not None and devices.device(device) is not (theirs := interop.view_of(like)._device):
+            raise ArgumentError(f"device= is {devices.device(device)}, but the array of like= is on {theirs}")
+        if not isinstance(like, View) and (adapter := interop.adapter_for(type(like))):
+            return adapter.create(like, extents, code, zeroed)
+        device = like._device
+    array = Array._allocate(devices.device(device), extents, code, dtypes.size_of(code))
+    if zeroed and array._layout.nbytes:
+        transfers.queue_for(array, writes=True).clear(array._place, array._layout.nbytes)
+    return array
+
+
+def empty(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = None) -> Any:
+    """An uninitialised `kk.Array`; with `like=x`, an array of x's library on x's device."""
+    return _create(shape, dtype, device, like, zeroed=False)
+
+
+def zeros(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = None) -> Any:
+    """A `kk.Array` of zeros; with `like=x`, an array of x's library on x's device."""
+    return _create(shape, dtype, device, like, zeroed=True)
+
+
+def asarray(x: Any, device: DeviceSpec = None) -> Array:
+    """A view of `x`, with no copy; on another device, a packed copy."""
+    try:
+        view = interop.view_of(x)
+    except ArgumentError as error:
+        raise ArgumentError(f"asarray: {error}") from None
+    target = view._device if device is None else devices.device(device)
+    if target is not view._device:
+        return packed_copy(view, target)
+    shape, strides, itemsize = view._layout
+    if not itemsize or any(stride % itemsize for extent, stride in zip(shape, strides, strict=True) if extent > 1):
+        raise ArgumentError(f"asarray: strides of {strides} bytes are not whole elements of {itemsize} bytes")
+    return view if isinstance(view, Array) else Array._of(view)

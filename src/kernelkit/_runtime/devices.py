@@ -1,0 +1,124 @@
+"""Finding devices, and the object that users hold for one."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from contextlib import suppress
+
+from kernelkit import _environment, _native
+from kernelkit._backends import base
+from kernelkit.errors import ArgumentError, DeviceError
+
+
+def _backend(package: str) -> Callable[[], list[base.Device]]:
+    return lambda: importlib.import_module(f"kernelkit._backends.{package}.device").discover()
+
+
+def _no_metal() -> list[base.Device]:
+    raise DeviceError("this release of kernelkit has no back end for Apple GPUs")
+
+
+# Best first. Each gives its devices, or raises a DeviceError that says why it has none.
+KINDS: dict[str, Callable[[], list[base.Device]]] = {
+    "cuda": _backend("cuda"),
+    "metal": _no_metal,
+    "cpu": _backend("cpu"),
+}
+_KIND_OF_DLPACK_TYPE = {1: "cpu", 2: "cuda", 8: "metal"}
+_by_key: dict[int, Device] = {}
+
+
+class Device:
+    """A place where kernels run. Get one from `kk.device` or `kk.devices`."""
+
+    def __init__(self, backend: base.Device) -> None:
+        self._backend = backend
+
+    @property
+    def kind(self) -> str:
+        return self._backend.kind
+
+    @property
+    def name(self) -> str:
+        return self._backend.name
+
+    @property
+    def limits(self) -> base.Limits:
+        return self._backend.limits
+
+    def supports(self, feature: str) -> bool:
+        """Whether kernels here can use `feature`, such as "float64" or "inline_ptx"."""
+        return feature in self._backend.features
+
+    def memory(self) -> base.Memory:
+        """The bytes that kernelkit's pool has in use and reserved."""
+        return self._backend.allocator.memory()
+
+    def trim(self) -> None:
+        """Gives the pool's unused memory back."""
+        self._backend.allocator.trim()
+
+    def __str__(self) -> str:
+        return self._backend.spec
+
+    def __repr__(self) -> str:
+        return f"<kernelkit device {self}: {self.name}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return device, (str(self),)
+
+
+def _of_kind(kind: str) -> list[Device]:
+    found = [_by_key.setdefault(backend.key, Device(backend)) for backend in KINDS[kind]()]
+    _native.device_keys.update((each, each._backend.key) for each in found)
+    return found
+
+
+def devices() -> list[Device]:
+    """The devices present, best first. The CPU is always among them."""
+    found = []
+    for kind in KINDS:
+        with suppress(DeviceError):
+            found += _of_kind(kind)
+    return found
+
+
+def device(spec: str | Device | None = None) -> Device:
+    """The device that `spec` names; by default that of KERNELKIT_DEVICE, else the best one."""
+    if isinstance(spec, Device):
+        return spec
+    origin = ""
+    if spec is None:
+        spec, origin = _environment.default_device(), " (from KERNELKIT_DEVICE)"
+        if spec is None:
+            return devices()[0]
+    if type(spec).__module__ == "torch":
+        spec = str(spec)
+    if not isinstance(spec, str):
+        raise ArgumentError(f"a device is a kernelkit device or text such as 'cuda:0', not {type(spec).__name__}")
+    kind, colon, ordinal = spec.strip().lower().partition(":")
+    if kind not in KINDS or (colon and not (ordinal.isascii() and ordinal.isdigit())):
+        raise DeviceError(f"{spec!r}{origin} names no device; use 'cpu', 'cuda', 'cuda:1' or 'metal'")
+    try:
+        found = _of_kind(kind)
+    except DeviceError as error:
+        raise DeviceError(f"device {spec!r}{origin} is not available: {error}") from None
+    if int(ordinal or 0) >= len(found):
+        raise DeviceError(f"device {spec!r}{origin} is not available: there is only {', '.join(map(str, found))}")
+    chosen = found[int(ordinal or 0)]
+    _native.device_keys[spec] = chosen._backend.key
+    return chosen
+
+
+def device_with_key(key: int) -> Device:
+    """The device of an array, from its DLPack type and ordinal."""
+    if key in _by_key:
+        return _by_key[key]
+    if key >> 16 not in _KIND_OF_DLPACK_TYPE:
+        raise ArgumentError(f"it is on a device (DLPack type {key >> 16}) that kernelkit cannot use")
+    return device(f"{_KIND_OF_DLPACK_TYPE[key >> 16]}:{key & 0xFFFF}")
+
+
+def host() -> Device:
+    return device_with_key(base.CPU_KEY)

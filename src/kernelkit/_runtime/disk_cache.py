@@ -1,0 +1,132 @@
+"""A bounded folder of checksummed files that many processes share.
+
+An entry appears by one atomic rename. Locks are `flock`s, which end with their process.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import stat
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_SUFFIX = ".kernel"
+_STALE_SECONDS = 3600
+# A holder that is stopped or stuck must not stop everybody else for good.
+_MOST_WAIT_SECONDS = 120
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        deadline, pause = time.monotonic() + _MOST_WAIT_SECONDS, 0.0005
+        while time.monotonic() < deadline:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(pause := min(2 * pause, 0.02))
+            except OSError:
+                break  # a file system without locks: the renames still keep entries whole
+        yield descriptor
+    finally:
+        # Explicitly, since a forked child shares the descriptor.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
+class DiskCache:
+    """Methods that write raise OSError when they cannot."""
+
+    def __init__(self, root: Path) -> None:
+        self.folder = root / "compiled"
+
+    def check_private(self) -> None:
+        """Entries are code that this process runs, so nobody else may be able to write them."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = self.folder.stat()
+            if status.st_uid not in (0, os.geteuid()) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+                raise PermissionError("other users can write to it")
+
+    def read(self, key: str) -> bytes | None:
+        """None for an entry that is missing or damaged."""
+        path = self.folder / (key + _SUFFIX)
+        try:
+            data = path.read_bytes()
+        except OSError:
+            return None
+        if data[:32] != hashlib.sha256(key.encode() + data[32:]).digest():
+            return None
+        with suppress(OSError):
+            os.utime(path)  # eviction goes by this
+        return data[32:]
+
+    @contextmanager
+    def building(self, key: str) -> Iterator[None]:
+        """Held by one process or thread at a time for each key."""
+        self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, exist_ok=True)
+        path = self.folder / f"{key}.lock"
+        with _locked(path):
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    path.unlink()
+
+    def write(self, key: str, data: bytes, limit: int) -> None:
+        data = hashlib.sha256(key.encode() + data).digest() + data
+        if len(data) > limit:
+            return
+        temporary = self.folder / f"{key}.{os.getpid()}.{threading.get_ident()}.partial"
+        try:
+            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+                file.write(data)
+            # The ledger keeps the total, so that the folder is listed only when something has to go.
+            with _locked(self.folder / "size") as ledger:
+                recorded = os.pread(ledger, 32, 0).strip()
+                total = int(recorded) + len(data) if recorded.isdigit() else None
+                if total is None or total > limit:
+                    total = self._evict(limit - len(data), (limit - len(data)) * 9 // 10) + len(data)
+                os.pwrite(ledger, b"%-32d" % total, 0)
+                temporary.replace(self.folder / (key + _SUFFIX))
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+
+    def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
+        with suppress(OSError):
+            for entry in os.scandir(self.folder):
+                with suppress(OSError):
+                    yield Path(entry.path), entry.stat()
+
+    def sizes(self) -> list[int]:
+        return [status.st_size for path, status in self._files() if path.suffix == _SUFFIX]
+
+    def _evict(self, limit: int, goal: int) -> int:
+        """Past `limit`, removes the least recently used entries down to `goal`. Returns the bytes left."""
+        entries = []
+        for path, status in self._files():
+            if path.suffix == _SUFFIX:
+                entries.append((status.st_mtime_ns, status.st_size, path))
+            elif path.suffix in (".partial", ".lock") and status.st_mtime < time.time() - _STALE_SECONDS:
+                path.unlink(missing_ok=True)
+        total = sum(size for _, size, _ in entries)
+        for _, size, path in sorted(entries) if total > limit else ():
+            if total <= goal:
+                break
+            path.unlink(missing_ok=True)
+            total -= size
+        return total
+
+    def clear(self) -> None:
+        if self.folder.is_dir():
+            with _locked(self.folder / "size") as ledger:
+                os.pwrite(ledger, b"%-32d" % self._evict(-1, -1), 0)

@@ -1,0 +1,73 @@
+"""One adapter per array library. No library is imported here unless the user has imported it."""
+
+from __future__ import annotations
+
+import importlib
+import numbers
+import sys
+from functools import cache, lru_cache
+
+import numpy as np
+
+from kernelkit import _native
+from kernelkit._runtime import dtypes
+from kernelkit._runtime.interop.adapter import Adapter
+from kernelkit._runtime.view import View
+from kernelkit.errors import ArgumentError
+
+# A library's module and array classes, and the module of its adapter.
+_LIBRARIES = (
+    ("numpy", "ndarray", "numpy_arrays"),
+    ("torch", "Tensor", "torch_tensors"),
+    ("cupy", "ndarray", "cupy_arrays"),
+    ("jax", "Array", "jax_arrays"),
+    ("jax.core", "Tracer", "jax_arrays"),
+    ("mlx.core", "array", "mlx_arrays"),
+)
+
+
+@cache
+def adapter_named(module: str) -> Adapter:
+    adapter: Adapter = importlib.import_module(f"{__name__}.{module}").create()
+    return adapter
+
+
+@lru_cache(maxsize=1024)
+def adapter_for(kind: type) -> Adapter | None:
+    for library, name, module in _LIBRARIES:
+        array_class = getattr(sys.modules.get(library), name, None)
+        if array_class is not None and issubclass(kind, array_class):
+            return adapter_named(module)
+    return adapter_named("dlpack_arrays") if hasattr(kind, "__dlpack__") else None
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, View) or adapter_for(type(value)) is not None
+
+
+def view_of(array: object) -> View:
+    """Raises an ArgumentError whose message can follow the argument's name."""
+    if isinstance(array, View):
+        return array
+    adapter = adapter_for(type(array))
+    if adapter is None:
+        raise ArgumentError(f"expected an array, got {type(array).__name__}")
+    return adapter.view(array)
+
+
+def _classify(kind: type) -> _native.Kind | _native.Library:
+    """Tells the native launcher how to read the values of a type."""
+    if kind is type(None):
+        return _native.Kind.none
+    if issubclass(kind, bool | np.bool_):
+        return _native.Kind.boolean
+    if issubclass(kind, numbers.Integral) and not issubclass(kind, np.timedelta64):
+        return _native.Kind.integer
+    is_real = issubclass(kind, numbers.Real) and not issubclass(kind, np.timedelta64)
+    if is_real or (issubclass(kind, np.generic) and "float" in kind.__name__):
+        return _native.Kind.real
+    adapter = adapter_for(kind)
+    return adapter.library if adapter and adapter.is_plain(kind) else _native.Kind.other
+
+
+_native.set_classifiers(_classify, dtypes.code_of_numpy)

@@ -1,0 +1,160 @@
+"""Checks the source and options of kk.kernel and kk.program."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+
+from kernelkit._lang.source import Source
+from kernelkit._lang.tokens import tokenize
+from kernelkit._lang.unit import Options
+from kernelkit._runtime import dtypes
+from kernelkit.errors import ArgumentError, UnsupportedError
+
+_LANGUAGE_OF_SUFFIX = {".cu": "cuda", ".cuh": "cuda", ".metal": "metal", ".ptx": "ptx"}
+_LOOKS_LIKE_METAL = re.compile(r"<metal_stdlib>|\[\[\s*(kernel|thread_position|buffer\()|\bkernel\s+void\b")
+_LOOKS_LIKE_PTX = re.compile(r"^\.target\s+sm_", re.MULTILINE)
+_LOOKS_LIKE_PATH = re.compile(r"[^\n;{}#]+\.(cu|cuh|metal|ptx)", re.IGNORECASE)
+_MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w ,.]*\))?")
+# These make a compiler read or keep files behind the cache's back.
+_UNTRACKED_FLAG = re.compile(r"@|--?(pre-include|include|imacros|isystem|iquote|idirafter|(create-|use-)?pch|options-file|optf)(?![\w-]*-path)")
+_SEARCH_FLAG = re.compile(r"(-I|--include-path=?)(.*)", re.DOTALL)
+_MACRO_FLAG = re.compile(r"(-D|--define-macro=?)([A-Za-z_]\w*)(?:=(.*))?")
+
+
+class SourceOptions(TypedDict, total=False):
+    language: str | None
+    defines: Mapping[str, Any] | None
+    include_dirs: Iterable[str | os.PathLike[str]] | None
+    fast_math: bool
+    optimize: bool
+    debug: bool
+    flags: Iterable[str] | None
+    cpu_flags: Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    language: str
+    defines: Mapping[str, str]
+    include_dirs: tuple[Path, ...]
+    options: Options
+
+
+def read_source(source: object) -> Source:
+    if isinstance(source, os.PathLike):
+        return Source.read(Path(source))
+    if not isinstance(source, str):
+        raise ArgumentError(f"the source is text or a pathlib.Path, not {type(source).__name__}")
+    if len(source) < 4096 and _LOOKS_LIKE_PATH.fullmatch(source):
+        raise ArgumentError(f"the source is text; to read a file, pass pathlib.Path({source!r})")
+    return Source(source)
+
+
+def _float_text(value: float, single: bool) -> str:
+    if math.isfinite(value):
+        return repr(value) + "f" * single
+    text = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+    return text if single else f"double({text})"
+
+
+def cxx_text(name: str, value: object) -> str:
+    """A number, a dtype or C++ text, as one line of C++."""
+    if isinstance(value, bool | np.bool_):
+        return str(bool(value)).lower()
+    if isinstance(value, numbers.Integral):
+        number = int(value)
+        if not -(1 << 63) <= number < 1 << 64:
+            raise ArgumentError(f"{name}={number} fits no C++ integer")
+        text = f"{number + 1} - 1" if number == -(1 << 63) else f"{number}{'ull' * (number >= 1 << 63)}"
+    elif isinstance(value, numbers.Real):
+        text = _float_text(float(value), isinstance(value, np.float32 | np.float16))
+    elif isinstance(value, str):
+        if re.search(r"[\n\r\0]|\\\s*$", value) or _swallows_rest(value):
+            raise ArgumentError(f"{name}={value!r} must be one line of C++, with no open comment or literal")
+        return value
+    else:
+        try:
+            return dtypes.CXX_TYPES[dtypes.name_of(dtypes.code_of(value))]
+        except (ArgumentError, KeyError):
+            raise ArgumentError(f"{name} takes a number, a dtype or C++ text, not {value!r}") from None
+    return f"({text})" if text.startswith("-") else text
+
+
+def _swallows_rest(text: str) -> bool:
+    return [token.text for token in tokenize(f"{text} @")][-1:] != ["@"]
+
+
+def _defines(defines: Any) -> dict[str, str]:
+    if not isinstance(defines, Mapping):
+        raise ArgumentError(f"defines takes a dict of names and values, not {type(defines).__name__}")
+    for name in defines:
+        if not isinstance(name, str) or not _MACRO_NAME.fullmatch(name):
+            raise ArgumentError(f"defines: {name!r} is no macro name")
+    return {name: "1" if value is None else cxx_text(name, value) for name, value in sorted(defines.items())}
+
+
+def _sequence(option: str, values: Any, kinds: tuple[type, ...]) -> list[Any]:
+    items = [values] if isinstance(values, kinds) else list(values) if isinstance(values, Iterable) else [None]
+    if not all(isinstance(item, kinds) and "\0" not in os.fspath(item) for item in items):  # type: ignore[call-overload]
+        raise ArgumentError(f"{option} takes a list of {'paths' if len(kinds) > 1 else 'strings'}, not {values!r}")
+    return items
+
+
+def _flags(option: str, values: Any, folders: list[Any]) -> tuple[str, ...]:
+    """Moves -I to `folders`: kernelkit finds headers itself, so that the cache key covers them."""
+    flags, items = [], iter(_sequence(option, values, (str,)))
+    for flag in items:
+        if search := _SEARCH_FLAG.fullmatch(flag.strip()):
+            folders.append(search[2].strip() or next(items, "."))
+        elif _UNTRACKED_FLAG.match(flag.strip()):
+            raise ArgumentError(f"{option}: {flag} would hide files from the cache; use #include and include_dirs")
+        else:
+            flags.append(flag)
+    return tuple(flags)
+
+
+def macros_in(flags: Iterable[str]) -> dict[str, str]:
+    found = (_MACRO_FLAG.fullmatch(flag.strip()) for flag in flags)
+    return {match[2]: "1" if match[3] is None else match[3] for match in found if match}
+
+
+def _language(source: Source, given: object) -> str:
+    if given is None:
+        suffix = source.path.suffix.lower() if source.path else ""
+        if suffix in _LANGUAGE_OF_SUFFIX:
+            return _LANGUAGE_OF_SUFFIX[suffix]
+        if "__global__" in source.text:
+            return "cuda"
+        return "metal" if _LOOKS_LIKE_METAL.search(source.text) else "ptx" if _LOOKS_LIKE_PTX.search(source.text) else "cuda"
+    if given not in ("cuda", "metal", "ptx"):
+        raise ArgumentError(f"language is 'cuda' or 'metal', not {given!r}")
+    return str(given)
+
+
+def read_settings(source: Source, options: Mapping[str, Any]) -> Settings:
+    for name in options.keys() - SourceOptions.__annotations__.keys():
+        if name in ("lints", "signature"):
+            raise UnsupportedError(f"this release of kernelkit has no {name}= option")
+        raise ArgumentError(f"there is no option {name!r}; there are {', '.join(SourceOptions.__annotations__)}")
+    given = {name: value for name, value in options.items() if value is not None}
+    switches = {name: given[name] for name in ("fast_math", "optimize", "debug") if name in given}
+    for name, value in switches.items():
+        if not isinstance(value, bool | np.bool_):
+            raise ArgumentError(f"{name} is True or False, not {value!r}")
+    folders = _sequence("include_dirs", given.get("include_dirs", ()), (str, os.PathLike))
+    flags = {name: _flags(name, given.get(name, ()), folders) for name in ("flags", "cpu_flags")}
+    return Settings(
+        language=_language(source, given.get("language")),
+        defines=_defines(given.get("defines", {})),
+        include_dirs=tuple(Path(folder).expanduser().absolute() for folder in folders),
+        options=Options(**{name: bool(value) for name, value in switches.items()}, **flags),  # type: ignore[arg-type]
+    )

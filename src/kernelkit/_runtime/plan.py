@@ -1,0 +1,189 @@
+"""Decides how one compiled kernel's arguments are checked and packed; the native launcher repeats it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from kernelkit import _native
+from kernelkit._backends import base
+from kernelkit._lang import types
+from kernelkit._runtime import elements, interop, refusals, structs
+from kernelkit._runtime.devices import Device
+from kernelkit._runtime.lending import Loan
+from kernelkit._runtime.modules import LoadedModule
+from kernelkit._runtime.view import View
+from kernelkit._runtime.wrappers import Constant, Pointer
+from kernelkit.errors import ArgumentError, UnsupportedError
+
+Parameters = list[tuple[str, types.Type]]
+_SLOT_KINDS = {"bool": "boolean", "int": "signed_integer", "uint": "unsigned_integer", "float": "floating", "bfloat": "bfloat"}
+
+
+def _slot_kind(type_: types.Type) -> _native.SlotKind:
+    if isinstance(type_, types.Scalar) and not structs.is_raw(type_):
+        return _native.SlotKind[_SLOT_KINDS[type_.element.rstrip("0123456789")]]
+    return _native.SlotKind.pointer if isinstance(type_, types.Pointer) else _native.SlotKind.raw
+
+
+def _slot(leaf: structs.Leaf) -> _native.Slot:
+    type_, kind = leaf.type, _slot_kind(leaf.type)
+    if not isinstance(type_, types.Pointer):
+        return _native.Slot(kind, leaf.position, type_.size, False, 1, 1, None)
+    pointee = type_.pointee
+    accepts = partial(elements.accepts, pointee)
+    return _native.Slot(kind, leaf.position, type_.size, type_.writable, pointee.align, pointee.size or 1, accepts)
+
+
+def pack_fixed(kernel: str, name: str, type_: types.Type, value: object) -> bytes:
+    if not isinstance(type_, types.Scalar) or structs.is_raw(type_):
+        raise refusals.argument_error(kernel, name, type_, "only a scalar parameter can be fixed")
+    try:
+        return _native.pack_scalar(_slot_kind(type_), type_.size, value)
+    except _native.Refusal as refusal:
+        raise refusals.argument_error(kernel, name, type_, refusals.number_problem(refusal.args[0], type_, value)) from None
+
+
+def signature_of(parameters: Parameters) -> types.Signature:
+    def writable(type_: types.Type) -> bool:
+        leaves = structs.leaves_of(type_, "", 0)
+        return any(isinstance(leaf.type, types.Pointer) and leaf.type.writable for leaf in leaves)
+
+    return types.Signature(types.Parameter(name, str(type_), writable(type_)) for name, type_ in parameters)
+
+
+def count_error(kernel: str, signature: types.Signature, count: int) -> ArgumentError:
+    missing = ", ".join(parameter.name for parameter in signature[count:])
+    plural = "s" * (len(signature) != 1)
+    return ArgumentError(
+        f"{kernel}{signature!r} takes {len(signature)} argument{plural}, got {count}" + f"; missing {missing}" * bool(missing)
+    )
+
+
+class Plan:
+    def __init__(
+        self,
+        kernel: str,
+        device: Device,
+        compiled: base.CompiledKernel,
+        loaded: LoadedModule,
+        fixed: Mapping[str, object],
+    ) -> None:
+        self.kernel, self.device, self._loaded = kernel, device, loaded
+        self.parameters: Parameters = []
+        self._leaves: list[structs.Leaf] = []
+        packed, offsets = bytearray(), []
+        for name, description in compiled.parameters:
+            type_ = types.parse_type(description)
+            offsets.append(types.align_up(len(packed), type_.align))
+            packed += bytes(offsets[-1] - len(packed))
+            packed += pack_fixed(kernel, name, type_, fixed[name]) if name in fixed else bytes(type_.size)
+            if name not in fixed:
+                self.parameters.append((name, type_))
+                self._leaves += structs.leaves_of(type_, name, offsets[-1])
+        for leaf in self._leaves:
+            if isinstance(leaf.type, types.Reference):
+                raise UnsupportedError(f"{kernel}: {leaf.path} is a reference; take a value or a pointer instead")
+        # Only then are the arguments the leaves, and can go straight to the native launcher.
+        self.is_flat = all(isinstance(t, types.Scalar | types.Pointer) and not structs.is_raw(t) for _, t in self.parameters)
+        self._pointers = [n for n, leaf in enumerate(self._leaves) if isinstance(leaf.type, types.Pointer)]
+        backend = device._backend
+        function = loaded.module.function(compiled, kernel)
+        self.native = _native.Plan(
+            backend,
+            backend.key,
+            backend.default_queue,
+            backend.queues,
+            function.native,
+            [_slot(leaf) for leaf in self._leaves],
+            bytes(packed),
+            offsets,
+            backend.limits.max_grid,
+            backend.limits.max_block,
+            function.max_threads,
+            function.max_dynamic_shared_bytes,
+        )
+        loaded.attach_variables(self.native)
+
+    def _error(self, slot: int, problem: object) -> ArgumentError:
+        leaf = self._leaves[slot]
+        return refusals.argument_error(self.kernel, leaf.path, leaf.type, problem)
+
+    def _flatten(self, arguments: Sequence[object]) -> list[Any]:
+        if len(arguments) != len(self.parameters):
+            raise count_error(self.kernel, signature_of(self.parameters), len(arguments))
+        if self.is_flat:
+            return list(arguments)
+        flat: list[object] = []
+        for (name, type_), value in zip(self.parameters, arguments, strict=True):
+            try:
+                structs.flatten(type_, value, flat)
+            except structs.FieldError as error:
+                raise refusals.argument_error(self.kernel, name + error.path, error.type, error) from None
+        return flat
+
+    def _lower_pointers(self, values: list[Any], lend: bool) -> dict[int, View]:
+        """Replaces arrays by views, and returns those that have to be lent."""
+        lent = {}
+        for slot in self._pointers:
+            value = values[slot]
+            try:
+                if isinstance(value, Constant):
+                    value = value._on(self.device)
+                elif isinstance(value, Pointer):
+                    value = value._as_view() or value
+                elif interop.is_array(value):
+                    value = interop.view_of(value)
+            except ArgumentError as error:
+                raise self._error(slot, error) from error.__cause__
+            values[slot] = value
+            if not isinstance(value, View | Pointer) or value._device in (None, self.device):
+                continue
+            if not (lend and isinstance(value, View) and value._on_host):
+                raise self._error(slot, self._elsewhere(value, values, lend))
+            lent[slot] = value
+        return lent
+
+    def _elsewhere(self, value: View | Pointer, values: list[Any], chosen: bool) -> str:
+        here = (slot for slot in self._pointers if device_of(values[slot]) is self.device)
+        other = None if chosen else next(here, None)
+        why = f"the launch is on {self.device}" if other is None else f"{self._leaves[other].path!r} is on {self.device}"
+        lendable = isinstance(value, View) and value._on_host
+        return f"it is on the device {value._device}, but {why}; move it" + ", or lend it by passing device=" * lendable
+
+    def launch(self, arguments: Sequence[object], geometry: dict[str, Any], queue: base.Queue | None, lend: bool) -> None:
+        values = self._flatten(arguments)
+        if not (lent := self._lower_pointers(values, lend)):
+            return self._run(values, geometry, queue)
+        loan = Loan(self.device, queue or self.device._backend.default_queue, lent)
+        self._run([loan.twins.get(slot, value) for slot, value in enumerate(values)], geometry, queue)
+        for slot, view in lent.items():
+            type_ = self._leaves[slot].type
+            if isinstance(type_, types.Pointer) and type_.writable and not view._flags & _native.ONLY_READ:
+                loan.bring_back(slot)
+        return None
+
+    def _run(self, values: list[Any], geometry: dict[str, Any], queue: base.Queue | None) -> None:
+        try:
+            return self.native.run(values, *geometry.values(), queue)
+        except _native.Refusal as refusal:
+            details = refusal.args
+        if error := refusals.geometry_error(self.kernel, details, str(self.device), geometry):
+            raise error
+        reason, slot = details[:2]
+        type_ = self._leaves[slot].type
+        if isinstance(type_, types.Pointer):
+            raise self._error(slot, refusals.array_problem(reason, type_, values[slot]))
+        assert isinstance(type_, types.Scalar)
+        raise self._error(slot, refusals.number_problem(reason, type_, values[slot]))
+
+
+def device_of(value: object) -> Device | None:
+    """Of an array. None for anything else, and for an array that will be refused by name later."""
+    if isinstance(value, Pointer):
+        return value._device
+    try:
+        return interop.view_of(value)._device if interop.is_array(value) else None
+    except ArgumentError:
+        return None

@@ -1,0 +1,89 @@
+"""Puts the native launcher's refusals into words."""
+
+from __future__ import annotations
+
+import sys
+
+from kernelkit._lang import types
+from kernelkit._runtime import dtypes, elements
+from kernelkit._runtime.view import View
+from kernelkit.errors import ArgumentError, LaunchError
+
+
+class _MalformedLaunch(LaunchError, ArgumentError):
+    """Geometry keywords that are wrong on any device."""
+
+
+def argument_error(kernel: str, path: str, type_: object, problem: object) -> ArgumentError:
+    return ArgumentError(f"{kernel}: argument {path!r} ({type_}): {problem}")
+
+
+def _shorten(value: object) -> str:
+    if isinstance(value, int) and value.bit_length() > 200:
+        return f"an integer of {value.bit_length()} bits"
+    return str(value)
+
+
+def number_problem(reason: str, type_: types.Scalar, value: object) -> str:
+    integral = "int" in type_.element or type_.element == "bool"
+    if reason == "type":
+        shown = f" {value}" if isinstance(value, float) else ""
+        return f"expected {'an integer' if integral else 'a number'}, got {type(value).__name__}{shown}"
+    bits = 1 if type_.element == "bool" else 8 * type_.size
+    low = -(1 << bits - 1) if type_.element.startswith("int") else 0
+    return f"{_shorten(value)} is out of range for {type_.element}" + f" ({low} to {low + (1 << bits) - 1})" * integral
+
+
+def array_problem(reason: str, type_: types.Pointer, value: object) -> str:
+    if not isinstance(value, View):
+        advice = "; wrap an address in kk.Pointer" * (type(value) is int)
+        return f"expected an array, got {type(value).__name__}{advice}"
+    pointee, layout = type_.pointee, value._layout
+    if reason == "dtype":
+        return f"expected {elements.describe_accepted(pointee)}, got an array of {dtypes.name_of(value._code)}"
+    if reason == "order":
+        return (
+            f"the array is not contiguous in C order (shape {layout.shape}, strides {layout.strides} bytes); "
+            "pass a contiguous copy, or kk.strided(x) if the kernel follows the strides"
+        )
+    if reason == "read-only":
+        immutable = type(value._source).__module__.startswith(("jax", "mlx"))
+        return (
+            "the array is read-only, but the pointer is not const; declare it const, or pass kk.readonly(x)"
+            + "; make outputs with kk.empty(..., like=x)" * immutable
+        )
+    if reason == "alignment":
+        remainder = value._place.address % pointee.align
+        return f"the array is misaligned: it must be aligned to {pointee.align} bytes, and is {remainder} past that"
+    if reason == "size":
+        return f"the array's size, {layout.nbytes} bytes, is no multiple of the {pointee.size} of {pointee}"
+    return "the tensor has requires_grad, and a kernel would break the gradient; use .detach() or torch.no_grad()"
+
+
+_MALFORMED = {
+    "grid or threads": "give exactly one of grid= (blocks) and threads= (threads in all)",
+    "no block": "grid= counts blocks, and so needs block=",
+    "empty block": "block={block} has no threads",
+    "bad grid": "grid= takes one to three integers that are not negative, not {grid!r}",
+    "bad threads": "threads= takes one to three integers that are not negative, not {threads!r}",
+    "bad block": "block= takes one to three positive integers, not {block!r}",
+    "bad shared": "shared= takes a number of bytes, not {shared!r}",
+}
+_TOO_LARGE = {
+    "block axis": "a block of {value} threads along {axis} is past the limit of {limit} on {device}",
+    "block size": "a block of {value} threads is past this kernel's limit of {limit} on {device}",
+    "grid axis": "a grid of {value} blocks along {axis} is past the limit of {limit} on {device}",
+    "shared size": "{value} bytes of dynamic shared memory are past this kernel's limit of {limit} on {device}",
+}
+
+
+def geometry_error(
+    kernel: str, refusal: tuple[str, int, int, int], device: str, keywords: dict[str, object]
+) -> LaunchError | None:
+    reason, axis, value, limit = refusal
+    if reason in _MALFORMED:
+        return _MalformedLaunch(f"{kernel}: {_MALFORMED[reason].format(**keywords)}")
+    if reason not in _TOO_LARGE:
+        return None
+    figure = f"{value} or more" if value == sys.maxsize else value
+    return LaunchError(f"{kernel}: {_TOO_LARGE[reason].format(value=figure, axis='xyz'[axis], limit=limit, device=device)}")

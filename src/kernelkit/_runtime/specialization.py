@@ -1,0 +1,177 @@
+"""From a kernel's name and the values given to `specialize`, to the instance that a compiler builds."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kernelkit._lang.document import Document
+from kernelkit._lang.outline import KernelDeclaration, TemplateParameter
+from kernelkit._lang.syntax import Syntax
+from kernelkit._lang.tokens import Edit, is_name, spell, tokenize
+from kernelkit._runtime import dtypes
+from kernelkit._runtime.options import cxx_text
+from kernelkit.errors import ArgumentError, KernelNotFound
+
+_CHANGES = {"=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which kernel of a source, and what has been fixed for it besides macros."""
+
+    name: str | None
+    written_arguments: tuple[str, ...] = ()  # as in "scale<float, 4>"
+    template_values: Mapping[str, str] = field(default_factory=dict)
+    scalars: Mapping[str, object] = field(default_factory=dict)
+
+
+def parse_name(name: object) -> Selection:
+    if name is None:
+        return Selection(None)
+    if not isinstance(name, str):
+        raise ArgumentError(f"a kernel's name is text, not {type(name).__name__}")
+    syntax = Syntax(tokenize(name))
+    head = syntax.before(range(len(syntax.tokens)), "<")
+    words = syntax.words(head)
+    bracket = head.stop < len(syntax.tokens)
+    well_formed = not bracket or syntax.closing(head.stop) == len(syntax.tokens) - 1 > head.stop
+    if not (words and well_formed and all(word == "::" or is_name(word) for word in words)) or ";" in name:
+        # No kernel has such a name, and the search for it will list those there are.
+        return Selection(name or "''")
+    arguments = syntax.split(syntax.inside(head.stop)) if bracket else []
+    return Selection("".join(words).removeprefix("::"), tuple(map(syntax.spell, arguments)))
+
+
+def _template_text(parameter: TemplateParameter, value: object, kernel: str) -> str:
+    label = f"{kernel}: {parameter.name}"
+    if parameter.is_pack and isinstance(value, tuple | list):
+        return ", ".join(_template_text(parameter, item, kernel) for item in value)
+    is_number = isinstance(value, numbers.Number | np.bool_)
+    if parameter.is_type and is_number:
+        raise ArgumentError(f"{label} is a type, and takes a dtype or C++ text, not {value!r}")
+    if not parameter.is_type and not isinstance(value, numbers.Integral | np.bool_ | str):
+        raise ArgumentError(f"{label} takes an integer, a bool or C++ text, not {value!r}")
+    return cxx_text(label, value)
+
+
+def _type_text(value: object) -> object:
+    """A dtype's name means that dtype."""
+    return dtypes.CXX_TYPES.get(value, value) if isinstance(value, str) else value
+
+
+def extend(selection: Selection, document: Document, values: Mapping[str, object]) -> tuple[Selection, dict[str, str]]:
+    """The selection with these values fixed, and those among them that are macros."""
+    try:
+        declaration = document.find(selection.name)
+    except KernelNotFound:
+        # One of the macros may be what brings the kernel about.
+        if not document.words.issuperset(values):
+            raise
+        return selection, {name: cxx_text(name, _type_text(value)) for name, value in values.items()}
+    kernel = declaration.name
+    template = {parameter.name: parameter for parameter in declaration.template}
+    parameters = {parameter.name: parameter for parameter in declaration.parameters}
+    template_values, scalars, macros = dict(selection.template_values), dict(selection.scalars), {}
+    for name, value in values.items():
+        if name in template:
+            template_values[name] = _template_text(template[name], _type_text(value), kernel)
+        elif name in parameters:
+            if parameters[name].is_pointer or not isinstance(value, numbers.Real | np.generic):
+                raise ArgumentError(f"{kernel}: only a scalar parameter can be fixed, and only to a number: {name}")
+            scalars[name] = value
+        elif document.could_be_macro(name):
+            macros[name] = cxx_text(f"{kernel}: {name}", _type_text(value))
+        else:
+            known = ", ".join(filter(None, [*template, *(n for n, p in parameters.items() if not p.is_pointer)]))
+            raise ArgumentError(
+                f"{kernel} has no template parameter, scalar parameter or macro {name!r}"
+                + f"; its parameters are {known}" * bool(known)
+            )
+    return Selection(selection.name, selection.written_arguments, template_values, scalars), macros
+
+
+def _given(selection: Selection, declaration: KernelDeclaration) -> list[str | None]:
+    """The text of each template argument that the user has given."""
+    written, template = list(selection.written_arguments), declaration.template
+    if template and template[-1].is_pack and len(written) >= len(template):
+        written[len(template) - 1 :] = [", ".join(written[len(template) - 1 :])]
+    if len(written) > len(template):
+        raise KernelNotFound(f"{declaration.name} takes {len(template)} template arguments, not {len(written)}")
+    return [
+        selection.template_values.get(parameter.name, written[index] if index < len(written) else None)
+        for index, parameter in enumerate(template)
+    ]
+
+
+def deducible(selection: Selection, declaration: KernelDeclaration) -> dict[str, list[int]]:
+    """The open type parameters that are used as `T*`, each with the positions of those arguments."""
+    free = [parameter for parameter in declaration.parameters if parameter.name not in selection.scalars]
+    found = {
+        parameter.name: [position for position, each in enumerate(free) if each.pointee == parameter.name]
+        for parameter, text in zip(declaration.template, _given(selection, declaration), strict=True)
+        if text is None and parameter.is_type and not parameter.is_pack
+    }
+    return {name: positions for name, positions in found.items() if positions}
+
+
+def template_arguments(
+    selection: Selection, document: Document, declaration: KernelDeclaration, deduced: Mapping[str, str]
+) -> str:
+    """With their angle brackets; empty for a kernel that is no template."""
+    template = declaration.template
+    texts = [text or deduced.get(p.name) for p, text in zip(template, _given(selection, declaration), strict=True)]
+    while texts and texts[-1] is None and (template[len(texts) - 1].default or template[len(texts) - 1].is_pack):
+        texts.pop()
+    known: dict[str, str] = {}
+    for parameter, text in zip(template, texts, strict=False):
+        if text is None and parameter.default is None:
+            raise ArgumentError(
+                f"{declaration.name}: the template parameter {parameter.name} has no value; "
+                f"give it with .specialize({parameter.name}=...)"
+            )
+        known[parameter.name or str(len(known))] = text or _default(document, parameter, known)
+    return f"<{', '.join(known.values())}>" if template else ""
+
+
+def _default(document: Document, parameter: TemplateParameter, earlier: Mapping[str, str]) -> str:
+    assert parameter.default is not None
+    tokens = tokenize(document.outline.syntax.spell(parameter.default))
+    return spell(token.replaced(earlier.get(token.text, token.text)) for token in tokens)
+
+
+def _literal(value: object) -> str | None:
+    if isinstance(value, numbers.Integral | np.bool_):
+        return cxx_text("", value) if -(1 << 63) <= int(value) < 1 << 64 else None
+    number = float(value)  # type: ignore[arg-type]
+    return number.hex() if math.isfinite(number) else None
+
+
+def _is_changed(syntax: Syntax, body: Sequence[int], name: str) -> bool:
+    texts = syntax.texts
+    uses = (index for index in body if texts[index] == name and texts[index - 1] not in (".", "->"))
+    return any(texts[index + 1] in _CHANGES or texts[index - 1] in ("++", "--") for index in uses)
+
+
+def scalar_edits(
+    selection: Selection, document: Document, declaration: KernelDeclaration, constant: bool
+) -> list[Edit]:
+    """Makes fixed scalars known to the compiler: as `constexpr` shadows if `constant`, else as plain ones.
+
+    The launch passes the same values too, so a kernel that a macro made, which cannot be edited, is still right.
+    """
+    assert declaration.body is not None
+    syntax = document.outline.syntax
+    types, values = "", ""
+    for index, (name, value) in enumerate(selection.scalars.items()):
+        if literal := _literal(value):
+            is_constant = constant and not _is_changed(syntax, syntax.inside(declaration.body), name)
+            types += f"using __kk_fixed_{index} = decltype({name}); "
+            values += f"{'constexpr ' * is_constant}__kk_fixed_{index} {name} = static_cast<__kk_fixed_{index}>({literal}); "
+    opening = document.insertion(declaration.body, f"{{ {types}{{ {values}", after=False)
+    closing = document.insertion(syntax.closing(declaration.body), "}}", after=True)
+    return [opening, closing] if values and opening and closing else []

@@ -1,0 +1,117 @@
+"""Copies between views, wherever they are and however they are laid out."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kernelkit import _native
+from kernelkit._backends import base
+from kernelkit._runtime import interop
+from kernelkit._runtime.view import View, host_bytes, host_elements
+
+if TYPE_CHECKING:
+    from kernelkit._runtime.kernel import Kernel
+
+
+def _adapter(view: View) -> interop.Adapter | None:
+    return interop.adapter_for(type(view._source)) if view._library else None
+
+
+def queue_for(view: View, writes: bool, queue: base.Queue | None = None) -> base.Queue:
+    """A queue (`queue`, if given) on which the view may be used next."""
+    backend, adapter = view._device._backend, _adapter(view)
+    if adapter:
+        adapter.before_access(view._source, writes)
+        theirs = adapter.current_queue(backend)
+        if queue and queue is not theirs:
+            queue.follow(theirs)
+        return queue or theirs
+    queue = queue or backend.default_queue
+    if usage := view._place.allocation.usage:
+        usage.use(queue, writes)
+    return queue
+
+
+def read(view: View) -> np.ndarray[Any, Any]:
+    """The view's elements on the host, as opaque ones: its own memory if it is there already."""
+    layout, queue = view._layout, queue_for(view, writes=False)
+    if view._on_host:
+        queue.synchronize()
+        return host_elements(view._place.address, layout, view, view._writable)
+    span = layout.span
+    data = np.empty(len(span), np.uint8)
+    if span:
+        queue.download(data, base.Place(view._place.allocation, view._place.offset + span.start))
+    elements = host_elements(data.ctypes.data - span.start, layout, data)
+    return elements if layout.contiguous else elements.copy()
+
+
+def copy(target: View, source: View) -> None:
+    """Of equal shapes and dtypes. Only the target's own elements are written; the two may overlap."""
+    size = target._layout.nbytes
+    if not size:
+        return
+    if target._on_host:
+        queue_for(target, writes=True).synchronize()
+        if not source._on_host and target._layout.contiguous and source._layout.contiguous:
+            queue_for(source, writes=False).download(host_bytes(target._place.address, size, target), source._place)
+        else:
+            np.copyto(host_elements(target._place.address, target._layout, target), read(source))
+    elif source._device is target._device:
+        _copy_on_device(target, source)
+    elif target._layout.contiguous:
+        packed = np.ascontiguousarray(read(source))
+        queue_for(target, writes=True).upload(target._place, host_bytes(packed.ctypes.data, size, packed))
+    else:
+        _copy_on_device(target, _staged(source, target))
+
+
+def _staged(source: View, beside: View) -> View:
+    staging = View._allocate(beside._device, source._layout.shape, source._code, source._layout.itemsize)
+    copy(staging, source)
+    return staging
+
+
+def _overlap(a: View, b: View) -> bool:
+    if not a._place.allocation.address and a._place.allocation is not b._place.allocation:
+        return False
+    first, second, distance = a._layout.span, b._layout.span, b._place.address - a._place.address
+    return first.start < second.stop + distance and second.start + distance < first.stop
+
+
+def _copy_on_device(target: View, source: View) -> None:
+    if _overlap(target, source):
+        source = _staged(source, target)
+    queue = queue_for(target, writes=True)
+    if target._layout.contiguous and source._layout.contiguous:
+        queue_for(source, False, queue).copy(target._place, source._place, target._layout.nbytes)
+        if _adapter(source) and (theirs := queue_for(source, writes=False)) is not queue:
+            theirs.follow(queue)  # or its library might overwrite the source too early
+    else:
+        _copy_strided(target, source)
+    if target._library and target._library.unknown_stream:
+        queue.synchronize()
+
+
+@cache
+def _strided_copy() -> Kernel:
+    from kernelkit._runtime.program import kernel
+
+    return kernel(Path(__file__).with_name("strided_copy.cu"))
+
+
+def _copy_strided(target: View, source: View) -> None:
+    layout = target._layout
+    axes = [axis for axis in zip(layout.shape, layout.strides, source._layout.strides, strict=True) if axis[0] > 1]
+    numbers = (16, layout.itemsize, target._place.address, source._place.address, *(s for a in axes for s in a[1:]))
+    word = min(number & -number for number in numbers if number)
+    axes.append((layout.itemsize // word, word, word))
+    flags = _native.WRITABLE | _native.UNCHECKED
+    count = layout.nbytes // word
+    _strided_copy().specialize(WORD=word, AXES=len(axes))(
+        View._of(target, flags), View._of(source, flags), (axes,), count, threads=min(count, 1 << 24)
+    )

@@ -1,0 +1,83 @@
+"""Any library's array, described in one way."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from kernelkit import _native
+from kernelkit._backends import base
+from kernelkit._runtime.layout import Layout
+
+if TYPE_CHECKING:
+    from kernelkit._runtime.devices import Device
+
+
+class View(_native.Buffer):
+    """`flags` are `_native`'s; `library` and `source` tie the view to the array that it was made from."""
+
+    def __init__(
+        self,
+        device: Device,
+        place: base.Place,
+        code: int,
+        layout: Layout,
+        flags: int,
+        library: _native.Library | None = None,
+        source: object = None,
+    ) -> None:
+        allocation = place.allocation
+        self._device, self._place, self._code, self._layout = device, place, code, layout
+        self._flags, self._library, self._source = flags, library, source
+        flags |= _native.CONTIGUOUS * layout.contiguous
+        super().__init__(
+            device._backend.key,
+            allocation,
+            allocation.address,
+            place.offset,
+            code,
+            layout.nbytes,
+            flags,
+            library,
+            source,
+            allocation.usage,
+        )
+
+    @classmethod
+    def _allocate(cls, device: Device, shape: tuple[int, ...], code: int, itemsize: int) -> Self:
+        layout, backend = Layout.packed(shape, itemsize), device._backend
+        allocation = backend.allocator.allocate(layout.nbytes, backend.default_queue)
+        return cls(device, base.Place(allocation, 0), code, layout, _native.WRITABLE)
+
+    @classmethod
+    def _of(cls, view: View, flags: int | None = None) -> Self:
+        flags = view._flags if flags is None else flags
+        return cls(view._device, view._place, view._code, view._layout, flags, view._library, view._source)
+
+    @property
+    def _on_host(self) -> bool:
+        return self._device._backend.key == base.CPU_KEY
+
+    @property
+    def _writable(self) -> bool:
+        return bool(self._flags & _native.WRITABLE)
+
+
+def host_elements(address: int, layout: Layout, owner: object, writable: bool = True) -> np.ndarray[Any, Any]:
+    """Host memory as a NumPy array of opaque elements, so that copies keep every bit."""
+    if not layout.nbytes:
+        return np.empty(layout.shape, f"V{layout.itemsize}")
+    interface = {
+        "version": 3,
+        "data": (address, not writable),
+        "shape": layout.shape,
+        "strides": layout.strides,
+        "typestr": f"|V{layout.itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+def host_bytes(address: int, size: int, owner: object) -> base.HostBytes:
+    return host_elements(address, Layout((size,), (1,), 1), owner).view(np.uint8)

@@ -1,0 +1,113 @@
+// The two ways into a kernel: a loop over a block's threads, and a fiber for each.
+#pragma once
+
+namespace __kk {
+
+template <class _Tp> struct Stored { using type = _Tp; };
+template <class _Tp> struct Stored<_Tp&> { using type = _Tp; };
+template <class _Tp> struct Stored<_Tp&&> { using type = _Tp; };
+
+// A copy of the next parameter, laid out as CUDA lays parameters out.
+template <class _Tp>
+struct Parameter {
+    using Value = typename Stored<_Tp>::type;
+    union { Value value; };
+
+    __attribute__((always_inline)) Parameter(const char* parameters, unsigned long& offset) {
+        offset = (offset + alignof(Value) - 1) / alignof(Value) * alignof(Value);
+        __builtin_memcpy(static_cast<void*>(&value), parameters + offset, sizeof value);
+        offset += sizeof value;
+    }
+    ~Parameter() {}
+};
+
+__KK_INLINE Place enter_block(const Worker* worker) {
+    Place place;
+    copy_index(place.block, worker->block), copy_index(blockIdx, place.block);
+    copy_index(place.block_size, worker->block_size), copy_index(blockDim, place.block_size);
+    copy_index(place.grid_size, worker->grid_size), copy_index(gridDim, place.grid_size);
+    return place;
+}
+
+template <auto _Kernel, class _Type = decltype(_Kernel)>
+struct Entry;
+
+// The parameters are read by braced initialisation, the one kind of call that has an order.
+template <auto _Kernel, class... _Args>
+struct Entry<_Kernel, void (*)(Place, _Args...)> {
+    __KK_INLINE void each_thread(Place place, const Parameter<_Args>&... parameters) {
+        const dim3 size = place.block_size;
+        for (unsigned z = 0; z < size.z; ++z)
+            for (unsigned y = 0; y < size.y; ++y)
+                for (unsigned x = 0; x < size.x; ++x) {
+                    place.thread = {x, y, z};
+                    copy_index(threadIdx, place.thread);
+                    _Kernel(place, const_cast<_Args&>(parameters.value)...);
+                }
+    }
+
+    struct NearBlock {
+        // With these bounds the usual thread index cannot wrap, and only then can the loop be vectorised.
+        __attribute__((always_inline)) NearBlock(Worker* worker, const Parameter<_Args>&... parameters) {
+            Place place = enter_block(worker);
+            blockIdx.x = place.block.x &= (1u << 21) - 1;
+            blockDim.x = place.block_size.x = ((place.block_size.x - 1) & 1023) + 1;
+            each_thread(place, parameters...);
+        }
+    };
+
+    struct FarBlock {
+        __attribute__((always_inline)) FarBlock(Worker* worker, const Parameter<_Args>&... parameters) {
+            each_thread(enter_block(worker), parameters...);
+        }
+    };
+
+    struct Thread {
+        __attribute__((always_inline)) Thread(Fiber* self, const Parameter<_Args>&... parameters) {
+            for (;; self = switch_to_next(self)) {
+                Place place = enter_block(self->worker);
+                copy_index(place.thread, self->thread);
+                copy_index(threadIdx, place.thread);
+                fiber = self;
+                _Kernel(place, const_cast<_Args&>(parameters.value)...);
+                self = fiber;
+                self->warp->exited |= 1u << self->lane;
+            }
+        }
+    };
+
+    template <class _Body, class _Owner>
+    __KK_INLINE void with_parameters(_Owner* owner, [[maybe_unused]] const char* parameters) {
+        [[maybe_unused]] unsigned long offset = 0;
+        _Body{owner, Parameter<_Args>(parameters, offset)...};
+    }
+
+    __attribute__((noinline)) static void far_block(Worker* worker) { with_parameters<FarBlock>(worker, worker->parameters); }
+
+    __KK_INLINE void as_loop(Worker* worker) {
+        if (worker->block.x >> 21) return far_block(worker);
+        with_parameters<NearBlock>(worker, worker->parameters);
+    }
+
+    __KK_INLINE void as_fiber(Fiber* self) { with_parameters<Thread>(self, self->worker->parameters); }
+};
+
+}  // namespace __kk
+
+#ifdef __clang__
+#define __KK_EXPORT extern "C" __attribute__((visibility("default"), used))
+#else
+#define __KK_EXPORT extern "C" __attribute__((visibility("default"), used, externally_visible))
+#endif
+
+__KK_EXPORT void __kk_prepare(__kk::Worker* worker) {
+    if (!__kk::worker) __kk::static_shared = worker->storage_around(&__kk::static_shared);
+    __kk::worker = worker;
+}
+
+#ifdef __KERNELKIT_VOLATILE__
+// Called by volatile.cpp before each volatile access.
+__KK_EXPORT void __kk_before_volatile() {
+    if (__kk::worker && __kk::worker->polling) __kk::yield();
+}
+#endif

@@ -1,0 +1,28 @@
+// Everything that CUDA gives a kernel with no #include, for the host compiler.
+// `__global__`, `__shared__` and `__launch_bounds__` are no macros: kernelkit rewrites them after preprocessing.
+#pragma once
+
+#define __host__
+#define __device__
+#define __constant__
+#define __managed__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __inline_hint__
+#define __noinline__ __attribute__((noinline))
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_align__(bytes) __align__(bytes)
+#define __maxnreg__(count)
+#define __nv_pure__
+#if !__has_builtin(__builtin_assume)
+#define __builtin_assume(condition) ((void)0)
+#endif
+
+#include "abi.h"
+#include "numeric.h"
+#include "thread.h"
+#include "barriers.h"
+#include "warp.h"
+#include "atomics.h"
+#include "library.h"
+#include "entry.h"
