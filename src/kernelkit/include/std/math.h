@@ -2,7 +2,7 @@
 #pragma once
 
 // libcu++ redefines some of these macros, to the same values, if it comes second.
-#ifdef __CUDACC_RTC__
+#ifndef __KERNELKIT_CPU__
 #pragma nv_diag_suppress 47
 #endif
 

@@ -6,7 +6,7 @@ typedef __kk_max_align max_align_t;
 
 // libcu++ has a definition too, which is not a constant expression.
 #undef offsetof
-#ifdef __CUDACC_RTC__
+#ifndef __KERNELKIT_CPU__
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
 #else
 #define offsetof(type, member) __builtin_offsetof(type, member)
