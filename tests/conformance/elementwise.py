@@ -130,8 +130,6 @@ class Table:
 
     def check_cpu_against_gpu(self) -> None:
         """Compares the exact cases on random bit patterns, for which no reference was computed."""
-        if not any(device.kind == "cuda" for device in kk.devices()):
-            pytest.skip("needs an NVIDIA GPU")
         inputs = self.random_inputs(1 << 15)
         on_gpu, on_cpu = self.evaluate(inputs, "cuda"), self.evaluate(inputs, "cpu")
         cases = [

@@ -275,6 +275,7 @@ def test_results_are_correctly_rounded(build, name, device):
     build(name).check(device)
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(("build", "name"), TABLES)
 def test_cpu_gives_the_bits_of_the_gpu(build, name):
     build(name).check_cpu_against_gpu()

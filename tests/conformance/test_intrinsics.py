@@ -188,6 +188,7 @@ def test_results_are_exact(build, device):
     build().check(device)
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("build", TABLES)
 def test_cpu_gives_the_bits_of_the_gpu(build):
     build().check_cpu_against_gpu()
