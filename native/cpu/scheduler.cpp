@@ -96,23 +96,23 @@ const Fiber* Scheduler::run_block() {
         warps_[w].exited = warps_[w].meeting = warps_[w].yielded = 0;
         lanes_[w].ready = lanes_[w].present;
     }
-    if (!only_block_barriers_) return run_by_warp();
-    run_in_step();
-    return nullptr;
+    return only_block_barriers_ ? run_in_step() : run_by_warp();
 }
 
 // With nothing but block barriers to stop for, one pass over the living threads is one barrier interval.
-void Scheduler::run_in_step() {
+const Fiber* Scheduler::run_in_step() {
     for (;;) {
         Fiber* first = &home_;
         for (unsigned w = warp_count_; w-- > 0;) {
             const unsigned alive = lanes_[w].present & ~warps_[w].exited;
+            // Had the compile missed a warp operation, this makes it a fault and not a wrong number.
+            if (const unsigned astray = warps_[w].meeting | warps_[w].yielded) return &fibers_[32 * w + lowest(astray)];
             if (!alive) continue;
             Fiber* head = link(w, alive);
             lanes_[w].last->next = first;
             first = head;
         }
-        if (first == &home_) return;
+        if (first == &home_) return nullptr;
         run_chain(first);
         pass_barrier();
     }

@@ -29,7 +29,7 @@ private:
         __kk::Fiber* last;
     };
 
-    void run_in_step();
+    const __kk::Fiber* run_in_step();
     const __kk::Fiber* run_by_warp();
     __kk::Fiber* link(unsigned warp, unsigned lanes);
     void run_chain(__kk::Fiber* first);

@@ -125,13 +125,20 @@ struct Describe<_Members<_Fields...>, _Depth> {
 template <class _Field, class _Owner>
 char (&__data_member(_Field _Owner::*))[is_function<_Field> ? -1 : 1];
 
+#ifdef __KERNELKIT_CPU__
+#define __KK_OFFSET(type, name) __builtin_offsetof(type, name)
+#else
+// NVRTC 13.0 has no __builtin_offsetof.
+#define __KK_OFFSET(type, name) (decltype(sizeof 0))__INTADDR__(&((type*)0)->name)
+#endif
+
 // Any struct is asked for every field name that the source uses, so no type name needs resolving.
 #define __KK_MEMBER(id, name)                                                                          \
     struct id {                                                                                        \
         template <class _Describe, class _Tp, class _Out>                                              \
         static constexpr auto __describe(_Out& __out, int)                                               \
             -> decltype(void(::__kk::__probe::__data_member(&_Tp::name))) {                                \
-            __out << ",[\"" #name "\"," << __builtin_offsetof(_Tp, name) << ",";                       \
+            __out << ",[\"" #name "\"," << __KK_OFFSET(_Tp, name) << ",";                              \
             _Describe::template __type<decltype(_Tp::name)>(__out);                                      \
             __out << "]";                                                                              \
         }                                                                                              \

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kernelkit._backends.cpu.rewrite import DYNAMIC_SHARED_TAG
 
 # A definition starts at a label that is not local (`.L` in ELF, `L` or `l` in Mach-O), or at an alias.
-_DEFINITION = re.compile(r"^(?:(?![Ll])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE)
+_DEFINITION = re.compile(r"^(?:(?![Ll\d])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE)
 _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*")
 _NO_REFERENCES = re.compile(
     r"^\s*\.(?:section|type|size|globl|weak\w*|hidden|local|file|loc|cfi_\w+|string|asci[iz]|comm|tbss|private_extern)\b.*"
