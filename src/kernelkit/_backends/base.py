@@ -168,6 +168,10 @@ class Queue(Protocol):
     `buffers` has a (position in the parameters, allocation, byte offset, written) for each pointer.
     """
 
+    @property
+    def capturing(self) -> bool:
+        """Whether its work is being recorded into a graph instead of run."""
+
     def upload(self, target: Place, data: HostBytes) -> None:
         """`data` may be changed as soon as this returns."""
 

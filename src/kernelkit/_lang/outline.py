@@ -184,7 +184,7 @@ class Outline:
         for name in own_names:
             self._types.setdefault(name, []).append(declaration)
         spaces = {"__device__", "__constant__", "__managed__"}.intersection(words)
-        defined = "extern" not in words or "=" in words or words[words.index("extern") + 1][0] == '"'
+        defined = "extern" not in words or "=" in words or '"C"' in words
         if spaces and defined and not {"template", "constexpr", "__shared__", "typedef"}.intersection(words):
             for name in declarators:
                 qualified = "::".join([*scope, name])
@@ -204,12 +204,14 @@ class Outline:
                 member = range(member.start + 2, member.stop)
             inner = list(syntax.walk_declaration(member))
             head = [texts[index] for index in syntax.walk_declaration(syntax.before(member, "="))]
+            if "__global__" in head:
+                self._read_kernel(member, inner, ())  # a friend
             if "(" in head and texts[inner[head.index("(")] + 1] != "*":
                 continue  # a method
             names = self._declarator_names(member)
             nested = self._read_struct(inner, names, declaration)
             if _NO_DATA.isdisjoint(head):
-                anonymous = head[-1:] == ["{"] and head[-2] in _CLASS_KEYS
+                anonymous = head[-2:] in (["struct", "{"], ["union", "{"])
                 fields |= nested if anonymous else set(names)
         declaration.fields |= fields
         tag = words[key + 1]

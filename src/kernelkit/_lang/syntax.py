@@ -100,4 +100,4 @@ class Syntax:
         return name
 
 
-_TYPE_WORDS = frozenset("void bool char short int long unsigned signed float double auto * & ...".split())  # noqa: SIM905
+_TYPE_WORDS = frozenset("void bool char short int long unsigned signed float double auto * & ... {".split())  # noqa: SIM905

@@ -48,7 +48,7 @@ class Loan:
             for key in members:
                 view = views[key]
                 place = base.Place(allocation, lead + view._place.address - stretch.start)
-                adapter = interop.adapter_for(type(view._source)) if view._library else None
+                adapter = interop.adapter_of(view)
                 library = adapter.lent_library if adapter else None
                 self.twins[key] = View(device, place, view._code, view._layout, view._flags, library, view._source)
 

@@ -15,7 +15,7 @@ from kernelkit._runtime.lending import Loan
 from kernelkit._runtime.modules import LoadedModule
 from kernelkit._runtime.view import View
 from kernelkit._runtime.wrappers import Constant, Pointer
-from kernelkit.errors import ArgumentError, UnsupportedError
+from kernelkit.errors import ArgumentError, LaunchError, UnsupportedError
 
 Parameters = list[tuple[str, types.Type]]
 _SLOT_KINDS = {"bool": "boolean", "int": "signed_integer", "uint": "unsigned_integer", "float": "floating", "bfloat": "bfloat"}
@@ -156,7 +156,13 @@ class Plan:
         values = self._flatten(arguments)
         if not (lent := self._lower_pointers(values, lend)):
             return self._run(values, geometry, queue)
-        loan = Loan(self.device, queue or self.device._backend.default_queue, lent)
+        backend = self.device._backend
+        resident = (v for slot, v in enumerate(values) if isinstance(v, View) and slot not in lent)
+        adapter = next(filter(None, map(interop.adapter_of, resident)), None)
+        copier = queue or (adapter.current_queue(backend) if adapter else backend.default_queue)
+        if copier.capturing:
+            raise LaunchError(f"{self.kernel}: host arrays cannot be lent while a graph is being captured")
+        loan = Loan(self.device, copier, lent)
         self._run([loan.twins.get(slot, value) for slot, value in enumerate(values)], geometry, queue)
         for slot, view in lent.items():
             type_ = self._leaves[slot].type

@@ -17,13 +17,9 @@ if TYPE_CHECKING:
     from kernelkit._runtime.kernel import Kernel
 
 
-def _adapter(view: View) -> interop.Adapter | None:
-    return interop.adapter_for(type(view._source)) if view._library else None
-
-
 def queue_for(view: View, writes: bool, queue: base.Queue | None = None) -> base.Queue:
     """A queue (`queue`, if given) on which the view may be used next."""
-    backend, adapter = view._device._backend, _adapter(view)
+    backend, adapter = view._device._backend, interop.adapter_of(view)
     if adapter:
         adapter.before_access(view._source, writes)
         theirs = adapter.current_queue(backend)
@@ -89,7 +85,7 @@ def _copy_on_device(target: View, source: View) -> None:
     queue = queue_for(target, writes=True)
     if target._layout.contiguous and source._layout.contiguous:
         queue_for(source, False, queue).copy(target._place, source._place, target._layout.nbytes)
-        if _adapter(source) and (theirs := queue_for(source, writes=False)) is not queue:
+        if interop.adapter_of(source) and (theirs := queue_for(source, writes=False)) is not queue:
             theirs.follow(queue)  # or its library might overwrite the source too early
     else:
         _copy_strided(target, source)

@@ -34,9 +34,9 @@ _FLAGS = [
 ]
 _GCC_FLAGS = [
     *("-fwhole-program", "-fno-gnu-unique", "-fno-section-anchors", "-fno-extern-tls-init"),
-    *("-fno-isolate-erroneous-paths-dereference", "-fstack-clash-protection"),
-    # NVRTC only warns of narrowing and of a missing `typename`.
-    *("-fpermissive", "-Wno-narrowing", "-fno-diagnostics-show-caret", "-fmax-errors=5"),
+    *("-fno-isolate-erroneous-paths-dereference", "-fstack-clash-protection", "-fmax-include-depth=256"),
+    # NVRTC only warns of narrowing.
+    *("-Wno-narrowing", "-fno-diagnostics-show-caret", "-fmax-errors=5"),
 ]
 _CLANG_FLAGS = ["-Wno-c++11-narrowing", "-Wno-register", "-fno-caret-diagnostics", "-ferror-limit=5", "-fno-sanitize=undefined"]
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./]+)'?:? (?:No such file|file not found)")
@@ -102,6 +102,8 @@ class _Build:
             "-gdwarf-4" if options.debug else "-g0",
             # All that CUDA's fast math allows and a CPU gains from; it neither reorders sums nor ignores NaN.
             *(["-freciprocal-math"] if options.fast_math else []),
+            # clang's estimate of 1 / sqrt(0) is NaN.
+            *(["-mrecip=none"] if clang and IS_X86 else []),
             *options.cpu_flags,
         ]
 
@@ -195,6 +197,8 @@ def _explain(log: str, unit: Unit, toolchain: Toolchain) -> Error:
         return UnsupportedError(f"<{missing[1]}> is for NVIDIA GPUs; the CPU has no version of it")
     if name := _GPU_ONLY_NAME.search(log):
         return UnsupportedError(f"{name[1]} is for NVIDIA GPUs; the CPU has no version of it")
+    if undefined := re.search(r"undefined reference to `(.*)'|undefined symbol: (.*)", log):
+        log = f"{undefined[1] or undefined[2]} is used, but not defined"
     log = re.sub(r"(?:const )?__kk::Place,? ?", "", log)
     return compile_error(log, unit, Path(toolchain.command[0]).name)
 

@@ -16,6 +16,8 @@ class _PastEvent:
 
 
 class CpuQueue(_native.CpuQueue):
+    capturing = False
+
     def upload(self, target: base.Place, data: base.HostBytes) -> None:
         ctypes.memmove(target.address, data.ctypes.data, data.size)
 

@@ -99,7 +99,7 @@ class CudaCompiler(base.Compiler):
 
     def _flags(self, unit: Unit, options: Options) -> list[str]:
         # NVRTC's own cache would open the driver, and would swallow ptxas's report.
-        flags = [f"--gpu-architecture={self.target}", "--no-cache", "--no-source-include", "--ptxas-options=-v"]
+        flags = [f"--gpu-architecture={self.target}", "--no-cache", "--ptxas-options=-v"]
         flags += ["--device-as-default-execution-space", "--device-int128"]
         flags += [f"-I{folder}" for folder in (INCLUDE_DIRECTORY / "std", *_folders(unit))]
         # Leaving out textures and the device runtime saves more time than the probe costs.

@@ -41,6 +41,11 @@ def adapter_for(kind: type) -> Adapter | None:
     return adapter_named("dlpack_arrays") if hasattr(kind, "__dlpack__") else None
 
 
+def adapter_of(view: View) -> Adapter | None:
+    """None for kernelkit's own memory."""
+    return adapter_for(type(view._source)) if view._library else None
+
+
 def is_array(value: object) -> bool:
     return isinstance(value, View) or adapter_for(type(value)) is not None
 

@@ -15,10 +15,11 @@ struct Parameter {
 
     __attribute__((always_inline)) Parameter(const char* parameters, unsigned long& offset) {
         offset = (offset + alignof(Value) - 1) / alignof(Value) * alignof(Value);
-        __builtin_memcpy(static_cast<void*>(&value), parameters + offset, sizeof value);
+        __builtin_memcpy((void*)&value, parameters + offset, sizeof value);
         offset += sizeof value;
     }
     ~Parameter() {}
+    __attribute__((always_inline)) _Tp get() const { return static_cast<_Tp>(const_cast<Value&>(value)); }
 };
 
 __KK_INLINE Place enter_block(const Worker* worker) {
@@ -42,7 +43,7 @@ struct Entry<_Kernel, void (*)(Place, _Args...)> {
                 for (unsigned x = 0; x < size.x; ++x) {
                     place.thread = {x, y, z};
                     copy_index(threadIdx, place.thread);
-                    _Kernel(place, const_cast<_Args&>(parameters.value)...);
+                    _Kernel(place, parameters.get()...);
                 }
     }
 
@@ -69,7 +70,7 @@ struct Entry<_Kernel, void (*)(Place, _Args...)> {
                 copy_index(place.thread, self->thread);
                 copy_index(threadIdx, place.thread);
                 fiber = self;
-                _Kernel(place, const_cast<_Args&>(parameters.value)...);
+                _Kernel(place, parameters.get()...);
                 self = fiber;
                 self->warp->exited |= 1u << self->lane;
             }

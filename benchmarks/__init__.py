@@ -1,0 +1,1 @@
+"""Measures kernelkit beside its peers; see docs/performance.md."""

@@ -1,0 +1,81 @@
+"""Kernels with barriers on the CPU, beside PoCL with as many threads."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+import kernelkit as kk
+from benchmarks.measure import in_turns, report
+
+SOURCE = Path(__file__).with_suffix(".cu")
+OPENCL_WORDS = """
+#define GLOBAL __global
+#define __global__ __kernel
+#define __shared__ __local
+#define __syncthreads() barrier(CLK_LOCAL_MEM_FENCE)
+#define atomicAdd atomic_add
+"""
+OPENCL_CALLS = {"threadIdx": "get_local_id", "blockIdx": "get_group_id", "gridDim": "get_num_groups"}
+
+
+class Case(NamedTuple):
+    name: str
+    inputs: list[Any]
+    expected: Any
+    n: int
+    threads: tuple[int, ...]
+    block: tuple[int, ...]
+
+
+def cases() -> Iterator[Case]:
+    """Small integers, so that every sum is exact."""
+    random = np.random.default_rng(0)
+    a, b = random.integers(-4, 4, (2, 512, 512)).astype(np.float32)
+    yield Case("matmul", [a, b], a @ b, 512, (512, 512), (16, 16))
+    x = random.integers(-4, 4, (1 << 14, 256)).astype(np.float32)
+    yield Case("reduction", [x], x.sum(1), x.size, (x.size,), (256,))
+    yield Case("scan", [x], x.cumsum(1), x.size, (x.size,), (256,))
+    samples = random.integers(0, 256, 1 << 24, np.uint8)
+    yield Case("histogram", [samples], np.bincount(samples).astype(np.uint32), samples.size, (1 << 18,), (256,))
+    image = random.integers(-4, 4, (2050, 2050)).astype(np.float32)
+    expected = image[1:-1, :-2] + image[1:-1, 2:] + image[:-2, 1:-1] + image[2:, 1:-1] - 4 * image[1:-1, 1:-1]
+    for name in ("stencil", "tiled_stencil"):
+        yield Case(name, [image], expected, 2048, (2048, 2048), (16, 16))
+
+
+def compare(case: Case, ours: Any, theirs: cl.Kernel, queue: cl.CommandQueue) -> float:
+    our_result, their_result = np.zeros_like(case.expected), np.zeros_like(case.expected)
+    buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x) for x in (*case.inputs, their_result)]
+    rivals = {
+        "ours": lambda: ours(*case.inputs, our_result, case.n, threads=case.threads, block=case.block),
+        "PoCL": lambda: theirs(queue, case.threads, case.block, *buffers, np.int32(case.n)).wait(),
+    }
+    for rival in rivals.values():
+        rival()
+    cl.enqueue_copy(queue, their_result, buffers[-1])
+    np.testing.assert_array_equal(our_result, case.expected)
+    np.testing.assert_array_equal(their_result, case.expected)
+    times = in_turns(rivals, 15)
+    return report(f"CPU {case.name}", times["ours"], "PoCL", times["PoCL"], 2)
+
+
+def run() -> None:
+    threads = kk.device("cpu").limits.multiprocessors
+    os.environ["POCL_MAX_PTHREAD_COUNT"] = os.environ["POCL_CPU_MAX_CU_COUNT"] = str(threads)
+    (platform,) = (each for each in cl.get_platforms() if "Portable" in each.name)
+    (device,) = platform.get_devices(cl.device_type.CPU)
+    assert device.max_compute_units == threads
+    print(f"{platform.version.split('  ')[0]}, {device.name}, {threads} threads")
+    queue = cl.CommandQueue(cl.Context([device]))
+    text = re.sub(
+        rf"({'|'.join(OPENCL_CALLS)})\.([xy])", lambda m: f"{OPENCL_CALLS[m[1]]}({'xy'.index(m[2])})", SOURCE.read_text()
+    )
+    ours, theirs = kk.program(SOURCE), cl.Program(queue.context, OPENCL_WORDS + text).build()
+    mean = geometric_mean(compare(case, ours[case.name], getattr(theirs, case.name), queue) for case in cases())
+    print(f"geometric mean of the ratios {mean:.2f}  (at most 1: {'met' if mean <= 1 else 'MISSED'})")

@@ -1,0 +1,42 @@
+"""Timing in turns, and the lines of the report."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+SAXPY = """
+extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] += a * x[i];
+}"""
+
+
+def in_turns(
+    rivals: Mapping[str, Callable[[], object]], rounds: int, between: Callable[[], object] = lambda: None
+) -> dict[str, float]:
+    """Median seconds of each, after a round that warms up. Taking turns spreads any drift over all."""
+    samples: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(rounds + 1):
+        for name, rival in rivals.items():
+            between()
+            started = time.perf_counter()
+            rival()
+            samples[name].append(time.perf_counter() - started)
+    return {name: statistics.median(times[1:]) for name, times in samples.items()}
+
+
+def repeated(statement: str, count: int, **names: object) -> Callable[[], None]:
+    """A loop over a statement, with no call around each pass to blur a microsecond."""
+    exec(f"def loop():\n    for _ in range({count}): {statement}", names)
+    return names["loop"]  # type: ignore[return-value]
+
+
+def _show(seconds: float) -> str:
+    return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
+
+
+def report(what: str, ours: float, peer: str, theirs: float, target: float | None = None) -> float:
+    ratio = ours / theirs
+    verdict = "" if target is None else f"  (at most {target}: {'met' if ratio <= target else 'MISSED'})"
+    print(f"{what:<34}{_show(ours):>11}   {peer:<24}{_show(theirs):>11}   ratio {ratio:.2f}{verdict}", flush=True)
+    return ratio

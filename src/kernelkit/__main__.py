@@ -1,0 +1,3 @@
+from kernelkit._cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,81 @@
+"""`kernelkit check`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import kernelkit as kk
+from kernelkit._cli.tables import print_table
+from kernelkit._runtime import cache, targets
+from kernelkit._runtime.kernel import plain_kernels
+from kernelkit._runtime.program import Program
+
+_FIGURES = ("registers", "spill_bytes", "local_bytes", "shared_bytes", "max_threads")
+
+
+def _names(program: Program, options: Namespace, path: Path) -> dict[str, bool]:
+    """The kernels to report, and whether each can be compiled as it stands."""
+    if options.kernel:
+        return dict.fromkeys(options.kernel, True)
+    compiler = targets.compiler_for(options.arch)
+    document = program._code.document(compiler)
+    # Finds the errors of a file that has only templates or helpers, too.
+    cache.build(compiler, document.unit(plain_kernels(document)), program._code.settings.options)
+    if not document.definitions and path.suffix.lower() not in (".cuh", ".h", ".hpp"):
+        document.find(None)
+    instances = [kernel for kernel in document.outline.kernels if kernel.instance]
+    names = {}
+    for name, (declaration, *_) in document.definitions.items():
+        own = [name + (kernel.instance or "") for kernel in instances if kernel.name == name]
+        names |= dict.fromkeys(own, True) or {name: all(parameter.default for parameter in declaration.template)}
+    return names
+
+
+def _describe_error(error: kk.Error) -> dict[str, Any]:
+    place = {key: getattr(error, key, None) for key in ("file", "line", "text")}
+    return {"type": type(error).__name__, "message": str(error), **place}
+
+
+def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
+    kernels, errors = [], []
+    defines = {name: value if equals else None for name, equals, value in (d.partition("=") for d in options.defines)}
+    try:
+        program = kk.program(path, defines=defines, include_dirs=options.include_dirs)
+        names = _names(program, options, path)
+    except kk.Error as error:
+        return {"file": str(path), "kernels": [], "errors": [_describe_error(error)]}
+    for name, concrete in names.items():
+        try:
+            kernel = program[name]
+            compiled = kernel.compile(options.arch) if concrete else None
+            signature = kernel._signature_from(targets.compiler_for(options.arch)) if concrete else kernel.signature
+        except kk.Error as error:
+            errors.append(_describe_error(error))
+            continue
+        figures = {figure: getattr(compiled, figure, None) for figure in _FIGURES}
+        kernels.append({"name": name, "compiled": concrete, "parameters": list(map(asdict, signature)), **figures})
+    return {"file": str(path), "kernels": kernels, "errors": errors}
+
+
+def _row(file: str, kernel: dict[str, Any]) -> list[object]:
+    parameters = ", ".join(f"{parameter['type']} {parameter['name']}" for parameter in kernel["parameters"])
+    note = "" if kernel["compiled"] else "  [a template: name an instance with --kernel]"
+    return [file, f"{kernel['name']}({parameters}){note}", *(kernel[figure] for figure in _FIGURES)]
+
+
+def run(options: Namespace) -> bool:
+    reports = [_check_file(path, options) for path in options.files]
+    errors = [error["message"] for report in reports for error in report["errors"]]
+    if options.json:
+        print(json.dumps({"arch": options.arch, "ok": not errors, "files": reports}, indent=2))
+        return not errors
+    if rows := [_row(report["file"], kernel) for report in reports for kernel in report["kernels"]]:
+        print_table(["file", "kernel", "registers>", "spills>", "local>", "shared>", "max threads>"], rows)
+    for message in dict.fromkeys(errors):
+        print(message, file=sys.stderr)
+    return not errors

@@ -1,0 +1,48 @@
+"""Reads the command line."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import kernelkit as kk
+from kernelkit._cli import check, demo, status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kernelkit", description=kk.__doc__)
+    parser.add_argument("--version", action="version", version=f"kernelkit {kk.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser("demo", help="compile, run and check real kernels on every device present")
+    command.set_defaults(run=lambda _: demo.run())
+
+    command = commands.add_parser("devices", help="list the devices, and say why one is missing")
+    command.set_defaults(run=lambda _: status.show_devices())
+
+    command = commands.add_parser("check", help="compile files, with no GPU, and show signatures and resources")
+    command.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    command.add_argument("--arch", default="sm_90", help="an architecture, or a device such as cpu (default: sm_90)")
+    command.add_argument("--kernel", action="append", default=[], metavar="NAME", help="only this kernel or instance")
+    command.add_argument("-I", action="append", default=[], dest="include_dirs", metavar="FOLDER", help="look for headers here")
+    command.add_argument("-D", action="append", default=[], dest="defines", metavar="NAME[=VALUE]", help="define a macro")
+    command.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    command.set_defaults(run=check.run)
+
+    command = commands.add_parser("cache", help="show or empty the cache of compiled kernels")
+    command.add_argument("action", choices=["info", "clear"])
+    command.set_defaults(run=lambda options: status.manage_cache(clear=options.action == "clear"))
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        return 0 if options.run(options) else 1
+    except kk.Error as error:
+        print(f"kernelkit: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

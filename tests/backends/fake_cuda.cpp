@@ -1,0 +1,94 @@
+// Stands in for libcuda.so.1. Memory is the host's, kernels do not run, and every call that orders work is
+// logged. Events stay pending until fake_finish() or a wait.
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace {
+using Word = std::uintptr_t;
+constexpr Word primary = 77, capacity = 1 << 30;
+thread_local std::vector<Word> contexts{0};
+std::string calls, taken;
+std::map<Word, Word> event_streams, sizes;
+std::set<Word> pending, capturing;
+Word next_handle = 1000, used = 0, reserved = 0;
+int sticky_error = 0;
+
+int log(const char* call, Word first = 0, Word second = 0) {
+    if (contexts.back() != primary) return 201;
+    calls += std::string(call) + " " + std::to_string(first) + (second ? " " + std::to_string(second) : "") + "\n";
+    return sticky_error;
+}
+int create(Word* handle) { return *handle = next_handle++, contexts.back() == primary ? 0 : 201; }
+int setting(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
+}  // namespace
+
+extern "C" {
+const char* fake_calls() { return taken = std::move(calls), calls.clear(), taken.c_str(); }
+void fake_finish() { pending.clear(); }
+void fake_fail(int status) { sticky_error = status; }
+void fake_capture(Word stream, int on) { on ? void(capturing.insert(stream)) : void(capturing.erase(stream)); }
+
+int cuInit(unsigned) { return setting("FAKE_INIT_STATUS", 0); }
+int cuDriverGetVersion(int* version) { return *version = setting("FAKE_VERSION", 13000), 0; }
+int cuGetErrorName(int, const char** name) { return *name = "FAKE_ERROR", 0; }
+int cuGetErrorString(int, const char** text) { return *text = "a fake error", 0; }
+int cuDeviceGetCount(int* count) { return *count = 1, 0; }
+int cuDeviceGet(int* device, int) { return *device = 0, 0; }
+int cuDeviceGetName(char* name, int, int) { return strcpy(name, "Fake"), 0; }
+int cuDeviceTotalMem_v2(Word* bytes, int) { return *bytes = capacity, 0; }
+int cuMemGetInfo_v2(Word* free, Word* total) { return *free = capacity - used, *total = capacity, 0; }
+int cuDeviceGetAttribute(int* value, int attribute, int) {
+    const std::map<int, int> known{{1, 1024}, {2, 1024}, {3, 1024}, {4, 64}, {5, 2147483647}, {6, 65535}, {7, 65535},
+                                   {10, 32}, {16, 2}, {75, 9}, {76, 0}, {97, 232448}};
+    return *value = known.at(attribute), 0;
+}
+
+int cuDevicePrimaryCtxRetain(Word* context, int) { return *context = primary, 0; }
+int cuCtxGetCurrent(Word* context) { return *context = contexts.back(), 0; }
+int cuCtxSetCurrent(Word context) { return contexts.back() = context, 0; }
+int cuCtxPushCurrent_v2(Word context) { return contexts.push_back(context), 0; }
+int cuCtxPopCurrent_v2(Word*) { return contexts.pop_back(), 0; }
+int cuCtxSynchronize() { return pending.clear(), log("synchronize all"); }
+int cuThreadExchangeStreamCaptureMode(int*) { return 0; }
+
+int cuModuleLoadData(Word* module, const char* image) { return memcmp(image, "\177ELF", 4) ? 200 : create(module); }
+int cuModuleUnload(Word) { return log("unload"); }
+int cuModuleGetFunction(Word* function, Word, const char*) { return create(function); }
+int cuModuleGetGlobal_v2(Word* address, Word*, Word, const char*) { return *address = Word(calloc(1, 4096)), 0; }
+int cuFuncGetAttribute(int* value, int attribute, Word) { return *value = attribute == 0 ? 1024 : 0, 0; }
+int cuFuncSetAttribute(Word, int, int) { return 0; }
+int cuLaunchKernel(Word, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Word stream, void**, void**) {
+    return log("launch", stream);
+}
+
+int cuStreamGetCtx(Word stream, Word* context) { return *context = stream == 666 ? 0 : primary, 0; }
+int cuStreamIsCapturing(Word stream, int* status) { return *status = capturing.count(stream), 0; }
+int cuStreamSynchronize(Word stream) { return pending.clear(), log("synchronize", stream); }
+int cuStreamWaitEvent(Word stream, Word event, unsigned) { return log("wait", stream, event_streams.at(event) + 1); }
+int cuEventCreate(Word* event, unsigned) { return create(event); }
+int cuEventDestroy_v2(Word) { return 0; }
+int cuEventRecord(Word event, Word stream) { return pending.insert(event), log("record", event_streams[event] = stream); }
+int cuEventQuery(Word event) { return pending.count(event) ? 600 : 0; }
+int cuEventSynchronize(Word event) { return pending.erase(event), log("synchronize event"); }
+
+int cuMemPoolCreate(Word* pool, const int* properties) { return properties[0] == 1 && properties[2] == 1 ? create(pool) : 1; }
+int cuMemPoolSetAttribute(Word, int, void*) { return 0; }
+int cuMemPoolGetAttribute(Word, int attribute, Word* value) { return *value = attribute == 7 ? used : reserved, 0; }
+int cuMemPoolTrimTo(Word, Word) { return reserved = used, 0; }
+int cuMemAllocFromPoolAsync(Word* address, Word size, Word, Word stream) {
+    if (used + size > capacity) return 2;
+    sizes[*address = Word(aligned_alloc(256, (size + 255) / 256 * 256))] = size;
+    reserved = std::max(reserved, used += size);
+    return log("allocate", stream);
+}
+int cuMemFreeAsync(Word address, Word stream) { return used -= sizes.at(address), free((void*)address), log("free", stream); }
+int cuMemsetD8Async(void* to, unsigned char byte, Word size, Word stream) { return memset(to, byte, size), log("clear", stream); }
+int cuMemcpyHtoDAsync_v2(void* to, void* from, Word size, Word stream) { return memcpy(to, from, size), log("upload", stream); }
+int cuMemcpyDtoHAsync_v2(void* to, void* from, Word size, Word stream) { return memcpy(to, from, size), log("download", stream); }
+int cuMemcpyDtoDAsync_v2(void* to, void* from, Word size, Word stream) { return memcpy(to, from, size), log("copy", stream); }
+}

@@ -1,0 +1,177 @@
+"""The CUDA back end's own logic, against a fake driver, so that it runs where there is no GPU."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Linux")
+
+PRELUDE = """
+import ctypes, gc, os, pytest, time, weakref
+fake = ctypes.CDLL("libcuda.so.1")
+fake.fake_calls.restype = ctypes.c_char_p
+copy = kk.kernel("__global__ void copy(const float* source, float* target) { *target = *source; }")
+
+def calls():
+    'A wait is logged with the awaited stream plus one. Records come whenever the collector likes.'
+    return [line for line in fake.fake_calls().decode().splitlines() if not line.startswith("record")]
+
+class Stream:
+    def __init__(self, handle):
+        self.__cuda_stream__ = lambda: (0, handle)
+
+class Foreign:
+    'The array of a library that kernelkit knows nothing about.'
+    def __init__(self, count=1):
+        self.array = kk.zeros(count, "f4", device="cuda")
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+    def __dlpack_device__(self):
+        return 2, 0
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        fake.fake_finish()
+        time.sleep(0.01)
+"""
+
+
+@pytest.fixture(scope="module")
+def driver_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    source = Path(__file__).with_name("fake_cuda.cpp")
+    subprocess.run(["c++", "-std=c++17", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"], check=True)
+    return folder
+
+
+@pytest.fixture
+def run(run_python, driver_folder):
+    return lambda script, **settings: run_python(
+        PRELUDE + textwrap.dedent(script), LD_LIBRARY_PATH=str(driver_folder), **settings
+    )
+
+
+def test_arrays_are_ordered_across_streams_and_freed_behind_their_last_use(run):
+    run("""
+        a, b = kk.zeros(1, "f4", device="cuda"), kk.zeros(1, "f4", device="cuda")
+        copy(a, b, threads=1)
+        assert calls() == ["allocate 0", "clear 0"] * 2 + ["launch 0"]
+        copy(a, b, threads=1, stream=Stream(5))
+        assert calls() == ["wait 5 1", "wait 5 1", "launch 5"]
+        copy(a, b, threads=1, stream=Stream(5))
+        assert calls() == ["launch 5"]
+        del a
+        assert calls() == ["wait 0 6", "free 0"]
+        b.numpy()
+        assert calls() == ["wait 0 6", "download 0", "synchronize 0"]
+        with pytest.raises(kk.ArgumentError, match="stream"):
+            copy(b, b, threads=1, stream=Stream(666))
+        with pytest.raises(kk.ArgumentError, match="stream= takes"):
+            copy(b, b, threads=1, stream=5)
+    """)
+
+
+def test_lending_copies_in_and_back_only_what_is_written(run):
+    run("""
+        x, y = np.ones(1, "f4"), np.ones(1, "f4")
+        copy(x, y, threads=1, stream=Stream(5))
+        assert [call for call in calls() if "load" in call or "launch" in call] == ["upload 5", "upload 5", "launch 5", "download 5"]
+        with pytest.raises(kk.LaunchError):
+            copy(x, y, threads=1, block=4096, device="cuda")
+        assert not any("download" in call for call in calls())
+        gc.collect()
+        assert kk.device("cuda").memory().in_use == 0
+    """)
+
+
+def test_a_launch_holds_its_arrays_and_its_code_until_it_ends(run):
+    run("""
+        source, target = Foreign(), kk.zeros(1, "f4", device="cuda")
+        alive = weakref.ref(source)
+        copy(source, target, threads=1)
+        del source, copy
+        gc.collect()
+        time.sleep(0.2)
+        assert alive() is not None and "unload 0" not in calls()
+        eventually(lambda: alive() is None)
+        eventually(lambda: "unload 0" in calls())
+    """)
+
+
+def test_dropped_temporaries_do_not_pile_up(run):
+    run("""
+        target, device = kk.zeros(1, "f4", device="cuda"), kk.device("cuda")
+        for _ in range(40):
+            copy(Foreign(10 << 20), target, threads=1)
+            assert device.memory().in_use < 200 << 20
+    """)
+
+
+def test_a_capture_is_left_alone(run):
+    run("""
+        a, b = kk.zeros(1, "f4", device="cuda"), kk.zeros(1, "f4", device="cuda")
+        copy(a, b, threads=1, stream=Stream(5))
+        fake.fake_capture(5, 1), fake.fake_calls()
+        copy(a, b, threads=1, stream=Stream(5))
+        with pytest.raises(kk.LaunchError, match="captured"):
+            copy(np.ones(1, "f4"), b, threads=1, stream=Stream(5))
+        time.sleep(0.1)
+        assert [call for call in fake.fake_calls().decode().splitlines() if call.endswith(" 5")] == ["launch 5"]
+    """)
+
+
+def test_errors_have_their_classes(run):
+    run("""
+        a = kk.zeros(150 << 20, "f4", device="cuda")
+        with pytest.raises(kk.OutOfMemoryError, match="629145600 bytes.*629145600 in use"):
+            kk.empty(150 << 20, "f4", device="cuda")
+        copy(a, a, threads=1)
+        for status, error in [(701, kk.LaunchError), (700, kk.KernelFault), (999, kk.DeviceError)]:
+            fake.fake_fail(status)
+            with pytest.raises(error, match="launching copy.*FAKE_ERROR"):
+                copy(a, a, threads=1)
+    """)
+
+
+def test_an_inherited_gpu_is_an_error(run):
+    run("""
+        a = kk.zeros(1, "f4", device="cuda")
+        copy(a, a, threads=1)
+        if (child := os.fork()) == 0:
+            for use in (lambda: copy(a, a, threads=1), a.numpy, lambda: kk.device("cuda")):
+                with pytest.raises(kk.DeviceError, match="fork"):
+                    use()
+            assert [device.kind for device in kk.devices()] == ["cpu"]
+            copy(x := np.ones(1, "f4"), x, threads=1)
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [({"FAKE_INIT_STATUS": "100"}, "finds no GPU"), ({"FAKE_VERSION": "12040"}, r"CUDA 12\.4.*580")],
+)
+def test_a_driver_that_will_not_do_says_why(run, settings, words):
+    script = f"""
+        assert [device.kind for device in kk.devices()] == ["cpu"]
+        with pytest.raises(kk.DeviceError, match={words!r}):
+            kk.device("cuda")
+    """
+    run(script, **settings)
+
+
+def test_nothing_opens_the_driver_until_it_is_needed(run_python, driver_folder):
+    script = """
+        import sys
+        kernel = kk.kernel("__global__ void f(float* x) { *x = 1; }")
+        kernel.signature, kernel.compile("sm_90"), kernel(np.zeros(1, "f4"), threads=1)
+        assert "libcuda.so" not in open("/proc/self/maps").read()
+        assert not {"torch", "jax", "cupy", "ml_dtypes", "rich", "elftools"} & sys.modules.keys()
+    """
+    run_python(script, LD_LIBRARY_PATH=str(driver_folder))

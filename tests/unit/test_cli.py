@@ -1,0 +1,85 @@
+import json
+
+import pytest
+
+import kernelkit as kk
+from kernelkit._cli import demo
+from kernelkit._cli.main import main
+
+GOOD = """
+#include <size.h>
+__global__ void scale(float* x, float by) { __shared__ float s[SIZE]; s[threadIdx.x] = by; __syncthreads(); *x *= s[WHICH]; }
+template <class T> __global__ void open(T* x) {}
+template <class T> __global__ void closed(const T* x) {}
+template __global__ void closed<int>(const int*);
+"""
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    (tmp_path / "size.h").write_text("#define SIZE 64")
+
+    def run(source, *options, name="kernels.cu"):
+        (tmp_path / name).write_text(source)
+        status = main(["check", str(tmp_path / name), f"-I{tmp_path}", "-DWHICH=3", *options])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_demo_runs_on_every_device(capsys):
+    assert main(["demo"]) == 0
+    output = capsys.readouterr().out
+    assert output.count(" ok") == 4 * len(kk.devices()) and "float64" in output
+
+
+def test_demo_fails_on_a_wrong_result(capsys, monkeypatch):
+    case = next(demo._cases())
+    monkeypatch.setattr(demo, "_cases", lambda: [case._replace(expected=case.expected * float("nan"))])
+    assert main(["demo"]) == 1
+    assert "WRONG" in capsys.readouterr().out
+
+
+def test_devices_says_why_one_is_missing(capsys):
+    assert main(["devices"]) == 0
+    output = capsys.readouterr().out
+    assert kk.device("cpu").name in output and "'metal' is not available" in output
+    assert ("'cuda' is not available" in output) == (len(kk.devices()) == 1)
+
+
+def test_check_as_a_table(check):
+    status, output, _ = check(GOOD)
+    assert status == 0
+    assert all(text in output for text in ("scale(float* x, float by)", "closed<int>(const int* x)", "a template", "256"))
+
+
+def test_check_as_json(check):
+    status, output, _ = check(GOOD, "--json", "--arch", "sm_80", "--kernel", "scale", "--kernel", "open<double>")
+    report = json.loads(output)
+    scale, instance = report["files"][0]["kernels"]
+    assert (status, report["ok"], report["arch"]) == (0, True, "sm_80")
+    assert (scale["registers"] > 0, scale["spill_bytes"], scale["shared_bytes"]) == (True, 0, 256)
+    assert instance["parameters"] == [{"name": "x", "type": "double*", "writable": True}]
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "cpu"])
+def test_check_fails_on_errors(check, arch):
+    broken = "template <class T> __global__ void f(T* x) {}\nint y = ;"
+    status, _, errors = check(broken, "--arch", arch)
+    assert status == 1 and "kernels.cu:2" in errors
+    status, output, _ = check(broken, "--arch", arch, "--json")
+    (error,) = json.loads(output)["files"][0]["errors"]
+    assert (status, error["type"], error["line"], error["text"]) == (1, "CompileError", 2, "int y = ;")
+
+
+def test_check_wants_kernels_except_in_headers(check):
+    assert [check("__device__ int one() { return 1; }", name=name)[0] for name in ("a.cu", "a.cuh")] == [1, 0]
+    assert check(GOOD, "--kernel", "absent")[0] == main(["check", "absent.cu"]) == 1
+
+
+def test_cache_commands(cache_dir, capsys):
+    kk.kernel("__global__ void f() {}").compile("sm_90")
+    assert [main(["cache", action]) for action in ("info", "clear", "info")] == [0, 0, 0]
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["1 entries", "removed 1 entries", "0 entries"]
+    assert str(cache_dir) in lines[0]
