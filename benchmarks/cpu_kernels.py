@@ -42,7 +42,9 @@ def cases() -> Iterator[Case]:
     yield Case("reduction", [x], x.sum(1), x.size, (x.size,), (256,))
     yield Case("scan", [x], x.cumsum(1), x.size, (x.size,), (256,))
     samples = random.integers(0, 256, 1 << 24, np.uint8)
-    yield Case("histogram", [samples], np.bincount(samples).astype(np.uint32), samples.size, (1 << 18,), (256,))
+    yield Case(
+        "histogram", [samples], np.bincount(samples).astype(np.uint32), samples.size, (1 << 18,), (256,)
+    )
     image = random.integers(-4, 4, (2050, 2050)).astype(np.float32)
     expected = image[1:-1, :-2] + image[1:-1, 2:] + image[:-2, 1:-1] + image[2:, 1:-1] - 4 * image[1:-1, 1:-1]
     for name in ("stencil", "tiled_stencil"):
@@ -50,16 +52,22 @@ def cases() -> Iterator[Case]:
 
 
 def compare(case: Case, ours: Any, theirs: cl.Kernel, queue: cl.CommandQueue) -> float:
-    our_result, their_result = np.zeros_like(case.expected), np.zeros_like(case.expected)
-    buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x) for x in (*case.inputs, their_result)]
+    their_result = np.zeros_like(case.expected)
+    # Each side gets copies in memory of its own.
+    arrays = [kk.empty(x.shape, x.dtype, device="cpu") for x in (*case.inputs, their_result)]
+    for array, values in zip(arrays, (*case.inputs, their_result), strict=True):
+        array.copy_from(values)
+    buffers = [
+        cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x) for x in (*case.inputs, their_result)
+    ]
     rivals = {
-        "ours": lambda: ours(*case.inputs, our_result, case.n, threads=case.threads, block=case.block),
+        "ours": lambda: ours(*arrays, case.n, threads=case.threads, block=case.block),
         "PoCL": lambda: theirs(queue, case.threads, case.block, *buffers, np.int32(case.n)).wait(),
     }
     for rival in rivals.values():
         rival()
     cl.enqueue_copy(queue, their_result, buffers[-1])
-    np.testing.assert_array_equal(our_result, case.expected)
+    np.testing.assert_array_equal(arrays[-1].numpy(), case.expected)
     np.testing.assert_array_equal(their_result, case.expected)
     times = in_turns(rivals, 15)
     return report(f"CPU {case.name}", times["ours"], "PoCL", times["PoCL"], 2)
@@ -74,8 +82,12 @@ def run() -> None:
     print(f"{platform.version.split('  ')[0]}, {device.name}, {threads} threads")
     queue = cl.CommandQueue(cl.Context([device]))
     text = re.sub(
-        rf"({'|'.join(OPENCL_CALLS)})\.([xy])", lambda m: f"{OPENCL_CALLS[m[1]]}({'xy'.index(m[2])})", SOURCE.read_text()
+        rf"({'|'.join(OPENCL_CALLS)})\.([xy])",
+        lambda m: f"{OPENCL_CALLS[m[1]]}({'xy'.index(m[2])})",
+        SOURCE.read_text(),
     )
     ours, theirs = kk.program(SOURCE), cl.Program(queue.context, OPENCL_WORDS + text).build()
-    mean = geometric_mean(compare(case, ours[case.name], getattr(theirs, case.name), queue) for case in cases())
+    mean = geometric_mean(
+        compare(case, ours[case.name], getattr(theirs, case.name), queue) for case in cases()
+    )
     print(f"geometric mean of the ratios {mean:.2f}  (at most 1: {'met' if mean <= 1 else 'MISSED'})")

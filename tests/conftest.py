@@ -48,7 +48,9 @@ def start_python():
     def start(script, **environment):
         code = "import numpy as np, kernelkit as kk\n" + textwrap.dedent(script)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen([sys.executable, "-c", code], env=os.environ | environment, text=True, **pipes)
+        return subprocess.Popen(
+            [sys.executable, "-c", code], env=os.environ | environment, text=True, **pipes
+        )
 
     return start
 

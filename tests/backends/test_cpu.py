@@ -18,7 +18,7 @@ SOURCE = """
 __global__ void fine(int* x) { x[blockIdx.x] = __syncthreads_count(1); }
 __global__ void wild(int* x, long long offset) { if (blockIdx.x == 70 && threadIdx.x == 3)
     x[offset] = 1; }
-__global__ void wild_fiber(int* x, long long offset) { __syncthreads(); if (blockIdx.x == 70 && threadIdx.x == 3)
+__global__ void wild_fiber(int* x, long long offset) { __syncwarp(); if (blockIdx.x == 70 && threadIdx.x == 3)
     x[offset] = 1; }
 __global__ void null(int* x, long long) { *(int*)nullptr = 1; }
 __global__ void trap(int* x, long long) { if (blockIdx.x == 70 && threadIdx.x == 3) __trap(); }
@@ -67,7 +67,11 @@ def test_a_fault_is_an_error_and_the_device_stays_usable(name, kind, words, bloc
         with pytest.raises(kk.KernelFault, match=f"{name}.*{words}") as caught:
             program[name](np.zeros(4, np.int32), 1 << 44, grid=100, block=32)
         fault = caught.value
-        assert (fault.kind, fault.line, fault.thread) == (kind, line, thread if thread is None else (thread, 0, 0))
+        assert (fault.kind, fault.line, fault.thread) == (
+            kind,
+            line,
+            thread if thread is None else (thread, 0, 0),
+        )
         assert block is None or fault.block == (block, 0, 0)
         assert_usable()
 
@@ -103,7 +107,10 @@ def test_faults_in_other_threads_and_beside_faulthandler(run_python):
     assert output.split() == ["fault"] * 4
 
 
-@pytest.mark.parametrize("steps", ["", "faulthandler.enable(); launch()", "faulthandler.enable(); launch(); faulthandler.disable()"])
+@pytest.mark.parametrize(
+    "steps",
+    ["", "faulthandler.enable(); launch()", "faulthandler.enable(); launch(); faulthandler.disable()"],
+)
 def test_a_crash_elsewhere_still_ends_the_process(start_python, steps):
     process = start_python(f"""
         import ctypes, faulthandler
@@ -116,7 +123,9 @@ def test_a_crash_elsewhere_still_ends_the_process(start_python, steps):
     assert process.returncode == -signal.SIGSEGV
 
 
-@pytest.mark.parametrize(("name", "first_stuck", "grid"), [("forever", 0, 1), ("forever", 30, 64), ("forever_fibers", 0, 64)])
+@pytest.mark.parametrize(
+    ("name", "first_stuck", "grid"), [("forever", 0, 1), ("forever", 30, 64), ("forever_fibers", 0, 64)]
+)
 def test_ctrl_c_stops_a_kernel(name, first_stuck, grid):
     assert_usable()
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -145,7 +154,9 @@ def test_a_signal_handler_that_raises_nothing_lets_the_kernel_finish():
 
 def test_a_launch_releases_the_gil_and_others_can_launch_meanwhile():
     flags = np.zeros(2, np.int32)
-    waiter = threading.Thread(target=program["wait_for"], args=(flags,), kwargs={"grid": 8, "block": 1}, daemon=True)
+    waiter = threading.Thread(
+        target=program["wait_for"], args=(flags,), kwargs={"grid": 8, "block": 1}, daemon=True
+    )
     waiter.start()
     while not flags[0]:
         time.sleep(0.001)
@@ -211,7 +222,9 @@ def test_dropped_kernels_are_unloaded():
         pytest.skip("needs /proc")
     before = loaded()
     for _ in range(20):
-        kk.kernel("__global__ void f(int* x) { __shared__ int s; s = 1; __syncthreads(); *x = s; }")(np.zeros(1, "i4"), threads=1)
+        kk.kernel("__global__ void f(int* x) { __shared__ int s; s = 1; __syncthreads(); *x = s; }")(
+            np.zeros(1, "i4"), threads=1
+        )
     assert loaded() <= before
 
 

@@ -45,7 +45,9 @@ def eventually(condition):
 def driver_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
     source = Path(__file__).with_name("fake_cuda.cpp")
-    subprocess.run(["c++", "-std=c++17", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"], check=True)
+    subprocess.run(
+        ["c++", "-std=c++17", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"], check=True
+    )
     return folder
 
 

@@ -95,7 +95,12 @@ def test_integers_keep_their_whole_range_and_no_more(device, dtype):
 
 
 def test_bool_and_enum(device):
-    assert [stored(device, np.bool_, value) for value in (True, 0, 1, np.False_)] == [True, False, True, False]
+    assert [stored(device, np.bool_, value) for value in (True, 0, 1, np.False_)] == [
+        True,
+        False,
+        True,
+        False,
+    ]
     for value in (2, -1, 0.5):
         with pytest.raises(kk.ArgumentError, match="'value'"):
             stored(device, np.bool_, value)
@@ -108,7 +113,15 @@ def test_bool_and_enum(device):
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
 def test_floats_are_converted_to_the_declared_type(device, dtype):
-    given = [5, 1.5, np.float16(1.5), ml_dtypes.bfloat16(1.5), np.int64(-3), fractions.Fraction(1, 4), -np.inf]
+    given = [
+        5,
+        1.5,
+        np.float16(1.5),
+        ml_dtypes.bfloat16(1.5),
+        np.int64(-3),
+        fractions.Fraction(1, 4),
+        -np.inf,
+    ]
     assert [stored(device, dtype, value) for value in given] == [5, 1.5, 1.5, 1.5, -3, 0.25, -np.inf]
     assert np.isnan(stored(device, dtype, float("nan")))
     assert np.signbit(stored(device, dtype, -0.0))
@@ -132,7 +145,10 @@ def test_floats_are_rounded_once(device):
 def test_float_conversion_agrees_with_numpy(dtype):
     random, limits = np.random.default_rng(0), np.finfo(dtype)
     values = random.uniform(-1, 1, 2000) * 2.0 ** random.integers(limits.minexp - 30, limits.maxexp, 2000)
-    assert np.array([stored("cpu", dtype, value) for value in values]).tobytes() == values.astype(dtype).tobytes()
+    assert (
+        np.array([stored("cpu", dtype, value) for value in values]).tobytes()
+        == values.astype(dtype).tobytes()
+    )
 
 
 def misaligned(count):
@@ -302,7 +318,9 @@ def test_constant(device):
 
 def test_many_parameters(device):
     names = [f"p{index}" for index in range(100)]
-    total = kk.kernel(f"__global__ void total(int* out, {', '.join(f'int {n}' for n in names)}) {{ *out = {'+'.join(names)}; }}")
+    total = kk.kernel(
+        f"__global__ void total(int* out, {', '.join(f'int {n}' for n in names)}) {{ *out = {'+'.join(names)}; }}"
+    )
     out = kk.zeros(1, np.int32, device=device)
     for _ in range(2):
         total(out, *range(100), threads=1)

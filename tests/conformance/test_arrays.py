@@ -22,7 +22,12 @@ def test_zeros(device, dtype):
     kk.asarray(np.ones(6 * 16, np.uint8), device).to(device)  # leaves something in the pool
     array = kk.zeros((2, 3), dtype, device=device)
     assert isinstance(array, kk.Array)
-    assert (array.shape, array.strides, array.dtype, array.device) == ((2, 3), (3, 1), np.dtype(dtype), device)
+    assert (array.shape, array.strides, array.dtype, array.device) == (
+        (2, 3),
+        (3, 1),
+        np.dtype(dtype),
+        device,
+    )
     assert array.numpy().tobytes() == bytes(6 * array.dtype.itemsize)
 
 
@@ -31,7 +36,9 @@ def test_odd_shapes(device, shape):
     assert kk.zeros(shape, "f4", device=device).to("cpu").numpy().shape == np.zeros(shape).shape
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [(-1, "f4"), (1.5, "f4"), ("3", "f4"), (1, object), (1, "nothing"), (1, None)])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [(-1, "f4"), (1.5, "f4"), ("3", "f4"), (1, object), (1, "nothing"), (1, None)]
+)
 def test_bad_shapes_and_dtypes(shape, dtype):
     with pytest.raises(kk.ArgumentError):
         kk.empty(shape, dtype, device="cpu")
@@ -162,7 +169,9 @@ def test_devices(device, monkeypatch):
     assert kk.zeros(1, "f4").device is device
 
 
-@pytest.mark.parametrize(("spec", "words"), [("cuda:99", "not available"), ("metal", "Apple"), ("gpu", "names no device")])
+@pytest.mark.parametrize(
+    ("spec", "words"), [("cuda:99", "not available"), ("metal", "Apple"), ("gpu", "names no device")]
+)
 def test_an_absent_device_is_never_the_cpu(spec, words, monkeypatch):
     with pytest.raises(kk.DeviceError, match=words):
         saxpy(1, None, None, 0, threads=1, device=spec)

@@ -33,7 +33,11 @@ def test_torch(torch, device):
     for dtype in (torch.bfloat16, torch.float16, torch.int64, torch.bool, torch.float8_e4m3fn):
         made = kk.zeros(8, dtype, like=x)
         copy(x.to(dtype), made, 8, threads=8)
-        assert (made.dtype, made.device, made.float().tolist()) == (dtype, x.device, x.to(dtype).float().tolist())
+        assert (made.dtype, made.device, made.float().tolist()) == (
+            dtype,
+            x.device,
+            x.to(dtype).float().tolist(),
+        )
 
 
 def test_torch_tensors_that_do_not_mean_what_their_memory_says(torch, device):

@@ -88,7 +88,13 @@ def test_tiles(device):
     for size, out in zip((4, 32, 128), run_tiles(device, x), strict=True):
         rows = x.reshape(-1, size)
         scan = rows.cumsum(1).ravel()
-        expected = [t % size, t // size, np.full(256, 256 // size), rows.sum(1)[t // size], rows.max(1)[t // size]]
+        expected = [
+            t % size,
+            t // size,
+            np.full(256, 256 // size),
+            rows.sum(1)[t // size],
+            rows.max(1)[t // size],
+        ]
         expected += [scan, scan - x, rows[:, -1][t // size], np.where(t // size == 70 // size, 1, 2)]
         np.testing.assert_array_equal(out.T, expected)
 

@@ -20,7 +20,11 @@ def value_of(kernel, device):
 
 @pytest.mark.parametrize(
     ("defines", "expected"),
-    [({"VALUE": -2}, -2), ({"VALUE": np.float32(0.1)}, np.float32(0.1)), ({"VALUE": "TWICE(4)", "TWICE(x)": "2 * x"}, 8)],
+    [
+        ({"VALUE": -2}, -2),
+        ({"VALUE": np.float32(0.1)}, np.float32(0.1)),
+        ({"VALUE": "TWICE(4)", "TWICE(x)": "2 * x"}, 8),
+    ],
 )
 def test_defines(device, defines, expected):
     assert value_of(kk.kernel(VALUE, defines=defines), device) == expected
@@ -40,7 +44,10 @@ def test_a_register_limit_makes_spills():
         __syncthreads();
         for (int i = 0; i < 64; ++i) x[i] = v[i] * x[i + 1];
     }"""
-    free, limited = kk.kernel(source).compile("sm_90"), kk.kernel(source, flags=["--maxrregcount=32"]).compile("sm_90")
+    free, limited = (
+        kk.kernel(source).compile("sm_90"),
+        kk.kernel(source, flags=["--maxrregcount=32"]).compile("sm_90"),
+    )
     assert (free.registers > 64, free.spill_bytes, free.max_threads < 1024) == (True, 0, True)
     assert (limited.registers, limited.spill_bytes > 0, limited.local_bytes > 0) == (32, True, True)
 
@@ -107,7 +114,9 @@ def test_bad_options(options, words):
 def test_includes(device, tmp_path):
     (tmp_path / "lib" / "deep").mkdir(parents=True)
     (tmp_path / "lib" / "a.h").write_text('#pragma once\n#include "deep/b.h"\nconstexpr int a = 1 + b;')
-    (tmp_path / "lib" / "deep" / "b.h").write_text('#ifndef B\n#define B\n#include "../a.h"\nconstexpr int b = 10;\n#endif')
+    (tmp_path / "lib" / "deep" / "b.h").write_text(
+        '#ifndef B\n#define B\n#include "../a.h"\nconstexpr int b = 10;\n#endif'
+    )
     (tmp_path / "c.h").write_text("#define C 100")
     (main := tmp_path / "main.cu").write_text(f"""
         #include <a.h>
@@ -144,8 +153,12 @@ SAVED_AS = {
 def test_files_as_editors_save_them(device, tmp_path, form):
     folder = tmp_path / 'mes "noyaux" \u00e9t\u00e9'
     folder.mkdir()
-    (folder / "en-t\u00eate.h").write_bytes(SAVED_AS[form]('// caf\u00e9\n#define VALUE \\\n  (sizeof "\u00e9" + __LINE__)'))
-    (main := folder / "MON NOYAU.CU").write_bytes(SAVED_AS[form](f'#include "en-t\u00eate.h"\n{VALUE}\n#ifdef BAD\noops\n#endif'))
+    (folder / "en-t\u00eate.h").write_bytes(
+        SAVED_AS[form]('// caf\u00e9\n#define VALUE \\\n  (sizeof "\u00e9" + __LINE__)')
+    )
+    (main := folder / "MON NOYAU.CU").write_bytes(
+        SAVED_AS[form](f'#include "en-t\u00eate.h"\n{VALUE}\n#ifdef BAD\noops\n#endif')
+    )
     assert value_of(kk.kernel(main, debug=True), device) == 3 + 2
     with pytest.raises(kk.CompileError) as caught:
         kk.kernel(main, defines={"BAD": 1}).compile(device)
@@ -158,6 +171,7 @@ def test_files_as_editors_save_them(device, tmp_path, form):
     [
         ("__global__ void f(float* x) {\n  x[0] = undeclared;\n}", 2),
         ("\n\n#include <absent.h>\n__global__ void f() {}", 3),
+        ('#include "cuda_helpers.h"\n__global__ void f() {}', 1),
         ("#error stop\n__global__ void f() {}", 1),
         ("__global__ void f(const float* x) {\n\n  x[0] = 1;\n}", 3),
         ("__global__ void f(float* x) {\n  x[0] = 1\n", None),
@@ -174,6 +188,14 @@ def test_a_compile_error_points_at_the_users_line(target, source, line):
     if line:
         assert (error.file, error.line, error.text) == ("<source>", line, source.splitlines()[line - 1])
         assert f"<source>:{line}" in str(error) and error.text.strip() in str(error)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+def test_host_code_is_named_as_the_cause(target):
+    kernel, host = "__global__ void f(int dim3) {}\n", "int main() { f<<<1, 1>>>(0); }\n"
+    with pytest.raises(kk.CompileError, match="only device code"):
+        kk.kernel(kernel + host).compile(target)
+    assert kk.kernel(f"{kernel}#ifndef __CUDACC_RTC__\n{host}#endif").compile(target).max_threads == 1024
 
 
 def test_an_error_in_a_header_names_the_header(device, tmp_path):

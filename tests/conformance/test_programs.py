@@ -29,7 +29,9 @@ template <class T> __global__ void generic(T* out) { *out = weights[1][0] + step
 
 def test_variables_look_like_their_types(device):
     program = kk.program(SOURCE)
-    described = {name: program.variable(name, device) for name in ("weights", "bias", "counter", "corners", "primes")}
+    described = {
+        name: program.variable(name, device) for name in ("weights", "bias", "counter", "corners", "primes")
+    }
     assert {name: (array.shape, array.dtype.name) for name, array in described.items()} == {
         "weights": ((2, 2), "float32"),
         "bias": ((), "float32"),
@@ -48,7 +50,7 @@ def test_variables_look_like_their_types(device):
 
 def test_kernels_and_the_host_share_variables(device):
     program, out = kk.program(SOURCE), np.zeros(1, np.float32)
-    program.variable("bias", device).copy_from(np.array(100, np.float32))
+    program.variable("bias", device).copy_from(np.float32(100))
     program["apply"](out, threads=1, device=device)
     program["count"](grid=3, block=5, device=device)
     assert (out[0], program.variable("state::counter", device).numpy()) == (103, 15)
@@ -104,7 +106,10 @@ def test_inline_ptx_is_refused_on_the_cpu_for_just_the_kernels_that_use_it():
     [
         ("#include <mma.h>\n__global__ void f() {}", "mma.h"),
         ("#include <cub/block/block_reduce.cuh>\n__global__ void f() {}", "cub/block"),
-        ("__global__ void f(cudaTextureObject_t t, float* x) { *x = tex1Dfetch<float>(t, 0); }", "cudaTextureObject_t"),
+        (
+            "__global__ void f(cudaTextureObject_t t, float* x) { *x = tex1Dfetch<float>(t, 0); }",
+            "cudaTextureObject_t",
+        ),
         ("__global__ void __cluster_dims__(2, 1, 1) f() {}", "cluster"),
     ],
 )
@@ -120,7 +125,11 @@ def test_first_of_takes_the_first_that_can_run(device, caplog):
     with caplog.at_level(logging.INFO, "kernelkit"):
         kk.first_of(metal, program["with_ptx"], program["without"])(out, grid=1, block=40, device=device)
     assert out.tolist() == [*range(32), *range(8)]
-    assert ("ran <kernelkit kernel with_ptx>" if device.supports("inline_ptx") else "ran <kernelkit kernel without>") in caplog.text
+    assert (
+        "ran <kernelkit kernel with_ptx>"
+        if device.supports("inline_ptx")
+        else "ran <kernelkit kernel without>"
+    ) in caplog.text
 
 
 def test_first_of_swallows_nothing_else():

@@ -67,11 +67,20 @@ def test_each_compiler_sees_the_same_signatures(device):
 
 def test_parameters():
     described = [(p.name, p.type, p.writable) for p in kk.kernel(SAXPY).signature]
-    assert described == [("a", "float", False), ("x", "const float*", False), ("y", "float*", True), ("n", "int", False)]
+    assert described == [
+        ("a", "float", False),
+        ("x", "const float*", False),
+        ("y", "float*", True),
+        ("n", "int", False),
+    ]
 
 
 def test_an_open_template_shows_what_is_written():
-    assert [(p.type, p.writable) for p in kk.kernel(COPY).signature] == [("const T*", False), ("T*", True), ("int", False)]
+    assert [(p.type, p.writable) for p in kk.kernel(COPY).signature] == [
+        ("const T*", False),
+        ("T*", True),
+        ("int", False),
+    ]
 
 
 def test_kernels_by_any_of_their_names(device):
@@ -85,7 +94,9 @@ def test_kernels_by_any_of_their_names(device):
     assert program["::outer::inner::twin"] is program["inner::twin"]
 
 
-@pytest.mark.parametrize("name", ["nothing", "disabled", "commented", "twin", "", "norm()", "norm<int>", "a; b", None])
+@pytest.mark.parametrize(
+    "name", ["nothing", "disabled", "commented", "twin", "", "norm()", "norm<int>", "a; b", None]
+)
 def test_a_name_that_fits_no_single_kernel(name):
     with pytest.raises(kk.KernelNotFound, match=r"fill_int, fill_half, aliases|template arguments"):
         kk.kernel(SOURCE, name).compile("cpu")
@@ -113,8 +124,11 @@ def test_the_source_can_depend_on_the_target(device):
 
 
 def test_user_macros_do_not_disturb_the_signature(device):
-    names = "T N x y size type out name value report worker fiber Place self".split()
-    source = "".join(f"#define {name} 1\n" for name in names) + "__global__ void f(int2 pair, int* o) { *o = N + *(int*)&pair; }"
+    names = ["T", "N", "x", "y", "size", "type", "out", "name", "value", "report", "worker", "fiber", "Place", "self"]
+    source = (
+        "".join(f"#define {name} 1\n" for name in names)
+        + "__global__ void f(int2 pair, int* o) { *o = N + *(int*)&pair; }"
+    )
     result = np.zeros(1, np.int32)
     kk.kernel(source)({"x": 2, "y": 0}, result, threads=1, device=device)
     assert result[0] == 3
@@ -125,5 +139,7 @@ def test_names_that_nvcc_provides_need_no_include(device):
     source = "__global__ void f(float* out, uint32_t n) { uint i = n; out[0] = -INFINITY, out[1] = FLT_MAX, out[i] = M_PI; }"
     kk.kernel(source)(out, 2, threads=1, device=device)
     assert out.tolist() == [-np.inf, np.finfo(np.float32).max, np.float32(np.pi)]
-    kk.kernel("typedef long int64_t;\n" + source.replace("uint32_t", "int64_t"))(out, 0, threads=1, device=device)
+    kk.kernel("typedef long int64_t;\n" + source.replace("uint32_t", "int64_t"))(
+        out, 0, threads=1, device=device
+    )
     assert out[0] == np.float32(np.pi)

@@ -29,7 +29,12 @@ def test_template_parameters_and_macros(device):
     assert sizes(kernel, device) == [4, 4, 2, 3]
     assert sizes(kernel.specialize(T=np.float16, NEGATE=True), device) == [2, -2, 2, 3]
     # The source's own #define gives way.
-    assert sizes(kernel.specialize(T="double2", ROWS=7).specialize(N=-5, COLUMNS="ROWS + 1"), device) == [16, -5, 7, 8]
+    assert sizes(kernel.specialize(T="double2", ROWS=7).specialize(N=-5, COLUMNS="ROWS + 1"), device) == [
+        16,
+        -5,
+        7,
+        8,
+    ]
     assert sizes(kk.kernel(SIZES, "sizes<char>").specialize(N=9), device) == [1, 9, 2, 3]
     assert sizes(kernel, device) == [4, 4, 2, 3]
 
@@ -109,7 +114,9 @@ def test_a_fixed_scalar_leaves_the_argument_list(device):
 
 
 def test_a_fixed_scalar_is_a_compile_time_constant(device):
-    kernel = kk.kernel("__global__ void f(const int n, int* out) { __shared__ char bytes[n]; *out = sizeof bytes; }")
+    kernel = kk.kernel(
+        "__global__ void f(const int n, int* out) { __shared__ char bytes[n]; *out = sizeof bytes; }"
+    )
     out = np.zeros(1, np.int32)
     kernel.specialize(n=24)(out, threads=1, device=device)
     assert out[0] == 24

@@ -14,7 +14,7 @@ program = kk.program("""
 #define FIELD(type, name) type name;
 namespace physics {
 struct Flags { bool on; short level; };
-typedef struct { char tag; double mass; FIELD(Flags, flags) float weights[3]; __half h; float4 v; } Body;
+typedef struct { char tag; double mass; FIELD(Flags, flags) const float weights[3]; __half h; float4 v; } Body;
 }
 __global__ void unpack(char lead, physics::Body b, double* out) {
     const double values[] = {double(lead), double(b.tag), b.mass, double(b.flags.on), double(b.flags.level),
@@ -22,8 +22,8 @@ __global__ void unpack(char lead, physics::Body b, double* out) {
     for (int i = 0; i < 10; ++i) out[i] = values[i];
 }
 
-struct Span { const float* data; int size; };
-struct Job { Span inputs[2]; struct { float* data; } output; };
+struct Span { const float* __restrict__ data; int size; };
+struct Job { Span inputs[2]; struct { float* const __restrict__ data; } output; };
 __global__ void join(const __grid_constant__ Job job) {
     float* out = job.output.data;
     for (const Span& span : job.inputs)
@@ -56,7 +56,14 @@ struct Nothing {};
 __global__ void vectors(int3 a, Nothing, float2 b, dim3 c, float* out) { *out = a.z + b.y + c.y; }
 """)
 
-BODY = {"tag": 2, "mass": 3.5, "flags": {"on": True, "level": -5}, "weights": [6, 7, 8], "h": 0.5, "v": (9, 0, 0, 10)}
+BODY = {
+    "tag": 2,
+    "mass": 3.5,
+    "flags": {"on": True, "level": -5},
+    "weights": [6, 7, 8],
+    "h": 0.5,
+    "v": (9, 0, 0, 10),
+}
 UNPACKED = [1, 2, 3.5, 1, -5, 6, 8, 0.5, 9, 10]
 
 
@@ -77,7 +84,14 @@ class CBody(ctypes.Structure):
     )
 
 
-BODY_DTYPE = [("tag", "i1"), ("mass", "f8"), ("flags", [("on", "?"), ("level", "i2")]), ("weights", "f4", 3), ("h", "f2"), ("v", "f4", 4)]
+BODY_DTYPE = [
+    ("tag", "i1"),
+    ("mass", "f8"),
+    ("flags", [("on", "?"), ("level", "i2")]),
+    ("weights", "f4", 3),
+    ("h", "f2"),
+    ("v", "f4", 4),
+]
 AS_TUPLE = (2, 3.5, (True, -5), np.array([6, 7, 8]), 0.5, (9, 0, 0, 10))
 BODIES = {
     "dict": BODY,
@@ -108,7 +122,7 @@ def test_every_form_of_a_struct(device, form):
         (BODY | {"flags": {"on": True, "level": 1.5}}, r"'b\.flags\.level' \(short\).*integer"),
         (BODY | {"flags": {"on": True, "level": 2**15}}, r"'b\.flags\.level'.*out of range"),
         (BODY | {"flags": {"on": True}}, r"'b\.flags'.*'level' is missing"),
-        (BODY | {"weights": [1, 2]}, r"'b\.weights' \(float\[3\]\).*3 values, got 2"),
+        (BODY | {"weights": [1, 2]}, r"'b\.weights' \(const float\[3\]\).*3 values, got 2"),
         (BODY | {"weights": [1, "2", 3]}, r"'b\.weights\[1\]'.*str"),
         (BODY | {"v": 1.0}, r"'b\.v' \(float4\)"),
         (AS_TUPLE[:-1], "6 values"),
@@ -160,7 +174,12 @@ def test_a_recursive_type(device):
 
 def test_what_the_compiler_cannot_show_is_taken_only_as_bytes(device):
     class Bits(ctypes.Structure):
-        _fields_ = (("d", ctypes.c_double), ("whole", ctypes.c_int), ("low", ctypes.c_uint, 4), ("high", ctypes.c_uint, 4))
+        _fields_ = (
+            ("d", ctypes.c_double),
+            ("whole", ctypes.c_int),
+            ("low", ctypes.c_uint, 4),
+            ("high", ctypes.c_uint, 4),
+        )
 
     class Either(ctypes.Union):
         _fields_ = (("i", ctypes.c_int), ("f", ctypes.c_float))

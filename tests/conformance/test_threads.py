@@ -201,9 +201,25 @@ def test_votes_match_and_reduce(device):
     program["collectives"](x, out, grid=1, block=64, device=device)
     for thread, row in enumerate(out):
         warp = x[thread // 32 * 32 :][:32]
-        lanes = [sum(1 << int(lane) for lane in np.flatnonzero(chosen)) for chosen in (warp > 0, warp == x[thread])]
-        expected = [lanes[0], (warp == 3).any(), (warp > -3).all(), lanes[1], 2**32 - 1, 0, 2, warp.sum(), warp.min()]
-        expected += [warp.view(np.uint32).max(), np.bitwise_and.reduce(warp | 8), np.bitwise_or.reduce(warp & 7)]
+        lanes = [
+            sum(1 << int(lane) for lane in np.flatnonzero(chosen)) for chosen in (warp > 0, warp == x[thread])
+        ]
+        expected = [
+            lanes[0],
+            (warp == 3).any(),
+            (warp > -3).all(),
+            lanes[1],
+            2**32 - 1,
+            0,
+            2,
+            warp.sum(),
+            warp.min(),
+        ]
+        expected += [
+            warp.view(np.uint32).max(),
+            np.bitwise_and.reduce(warp | 8),
+            np.bitwise_or.reduce(warp & 7),
+        ]
         assert row.tolist() == [int(value) % 2**32 for value in [*expected, np.bitwise_xor.reduce(warp)]]
 
 
@@ -257,7 +273,9 @@ def test_float_atomics_flush_subnormals_only_in_global_memory(device):
     assert out.tolist() == [0, np.float32(1e-40)]
 
 
-@pytest.mark.parametrize("kernel", [program["relay_atomic"], volatiles["relay_volatile"]], ids=["atomic", "volatile"])
+@pytest.mark.parametrize(
+    "kernel", [program["relay_atomic"], volatiles["relay_volatile"]], ids=["atomic", "volatile"]
+)
 def test_a_spinning_thread_lets_its_block_run(device, kernel):
     turn, out = np.zeros(1, np.int32), np.zeros(96, np.int32)
     kernel(turn, out, grid=1, block=96, device=device)

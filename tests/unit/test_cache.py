@@ -53,7 +53,13 @@ def test_another_process_finds_it(cache_dir, run_python):
 
 
 def test_everything_that_matters_is_in_the_key(cache_dir):
-    variants = [make(), make(2), make().specialize(VALUE=3), make(flags=["-DX"]), kk.kernel(SOURCE + " ", defines={"VALUE": 1})]
+    variants = [
+        make(),
+        make(2),
+        make().specialize(VALUE=3),
+        make(flags=["-DX"]),
+        kk.kernel(SOURCE + " ", defines={"VALUE": 1}),
+    ]
     variants += [make(fast_math=True), make(optimize=False), make(debug=True)]
     assert not any(kernel.compile(TARGET).from_cache for kernel in variants)
     assert not make().compile("sm_80").from_cache
@@ -67,7 +73,9 @@ def test_editing_a_header_takes_effect(cache_dir, tmp_path):
     inner = tmp_path / "second" / "inner.h"
 
     def current():
-        return value_of(kk.kernel(f"#include <outer.h>\n{SOURCE}", include_dirs=[tmp_path / "first", tmp_path / "second"]))
+        return value_of(
+            kk.kernel(f"#include <outer.h>\n{SOURCE}", include_dirs=[tmp_path / "first", tmp_path / "second"])
+        )
 
     for value in (1, 2):
         inner.write_text(f"#define VALUE {value}")
@@ -77,7 +85,9 @@ def test_editing_a_header_takes_effect(cache_dir, tmp_path):
     assert current() == 3
 
 
-@pytest.mark.parametrize("damage", ["b''", "data[:100]", "data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]", "other"])
+@pytest.mark.parametrize(
+    "damage", ["b''", "data[:100]", "data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]", "other"]
+)
 def test_a_damaged_entry_is_a_miss_and_is_mended(cache_dir, run_python, damage):
     make(7).compile(TARGET)
     (entry,) = entries(cache_dir)
@@ -174,7 +184,10 @@ def test_a_process_that_dies_while_compiling_holds_no_lock(cache_dir, start_pyth
 
 
 def test_compiling_releases_the_gil(cache_dir):
-    thread = threading.Thread(target=kk.kernel("#include <cooperative_groups.h>\n" + SOURCE.replace("VALUE", "1")).compile, args=(TARGET,))
+    thread = threading.Thread(
+        target=kk.kernel("#include <cooperative_groups.h>\n" + SOURCE.replace("VALUE", "1")).compile,
+        args=(TARGET,),
+    )
     sampled = set()
     thread.start()
     while thread.is_alive():

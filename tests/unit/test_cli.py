@@ -50,11 +50,16 @@ def test_devices_says_why_one_is_missing(capsys):
 def test_check_as_a_table(check):
     status, output, _ = check(GOOD)
     assert status == 0
-    assert all(text in output for text in ("scale(float* x, float by)", "closed<int>(const int* x)", "a template", "256"))
+    assert all(
+        text in output
+        for text in ("scale(float* x, float by)", "closed<int>(const int* x)", "a template", "256")
+    )
 
 
 def test_check_as_json(check):
-    status, output, _ = check(GOOD, "--json", "--arch", "sm_80", "--kernel", "scale", "--kernel", "open<double>")
+    status, output, _ = check(
+        GOOD, "--json", "--arch", "sm_80", "--kernel", "scale", "--kernel", "open<double>"
+    )
     report = json.loads(output)
     scale, instance = report["files"][0]["kernels"]
     assert (status, report["ok"], report["arch"]) == (0, True, "sm_80")

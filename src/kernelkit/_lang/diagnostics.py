@@ -23,7 +23,9 @@ def _user_place(log: str, unit: Unit) -> tuple[str, int] | None:
 
 
 def compile_error(log: str, unit: Unit, compiler: str) -> CompileError:
-    wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
+    wanted = (
+        ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
+    )
     lines = [f"{compiler} cannot compile {wanted}:"]
     places = []
     for error in list(_ERROR.finditer(log))[:_MOST_ERRORS]:
@@ -40,5 +42,7 @@ def compile_error(log: str, unit: Unit, compiler: str) -> CompileError:
         lines.append(f"{source.name}:{place[1]}: error: {error['message']}\n    {places[-1][2].strip()}")
     if not places:
         lines[1:] = log.strip().splitlines()[:_MOST_LOG_LINES]
+    if not unit.words.isdisjoint(("main", "cudaMalloc")) or "<<<" in unit.text:
+        lines.append("note: only device code can be compiled; put host code inside `#ifndef __CUDACC_RTC__`")
     file, line, text = places[0] if places else (next(iter(unit.sources.values())).name, None, None)
     return CompileError("\n".join(dict.fromkeys(lines)), file=file, line=line, text=text)

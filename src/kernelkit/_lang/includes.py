@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +14,18 @@ from kernelkit._lang.tokens import Token, spell, split_lines
 INCLUDE_DIRECTORY = Path(__file__).parent.parent / "include"
 
 
+_NVIDIA_HEADER = re.compile(
+    r"(cuda|cub|thrust|nv|crt|cooperative_groups)/.*"
+    r"|(mma|curand_kernel|cuda_(fp[468]|pipeline\w*|awbarrier\w*)|(texture|surface|sm_\d+)_\w+)\.h"
+)
+
+
 def is_nvidia_header(name: str) -> bool:
-    return name.startswith(("cuda", "cub/", "thrust/", "nv/", "crt/", "cooperative_groups", "mma.h", "sm_"))
+    """Whether it is one of the toolkit's headers for device code."""
+    return bool(_NVIDIA_HEADER.fullmatch(name))
 
 
-def _is_supplied(name: str) -> bool:
+def is_supplied(name: str) -> bool:
     """Whether the back ends bring this header, each in its own way."""
     return is_nvidia_header(name) or any(os.path.isfile(INCLUDE_DIRECTORY / d / name) for d in ("std", "cpu"))
 
@@ -54,7 +62,7 @@ class Includes:
         return self._found[key]
 
     def exists(self, includer: Source, header: HeaderName) -> bool:
-        return self.find(includer, header) is not None or _is_supplied(header.name)
+        return self.find(includer, header) is not None or is_supplied(header.name)
 
     def _candidates(self, includer: Source, header: HeaderName) -> Iterator[Path]:
         if os.path.isabs(header.name):
@@ -62,7 +70,7 @@ class Includes:
         beside = [includer.path.parent] if header.quoted and includer.path else []
         for directory in (*beside, *self._directories):
             # People add the toolkit's folder out of habit, but its headers are no use to the CPU.
-            if not (_is_supplied(header.name) and os.path.isfile(directory / "cuda_runtime_api.h")):
+            if not (is_supplied(header.name) and os.path.isfile(directory / "cuda_runtime_api.h")):
                 yield directory / header.name
 
     def _read(self, path: Path) -> Source:

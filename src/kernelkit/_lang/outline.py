@@ -66,9 +66,17 @@ class Outline:
         self.kernels: list[KernelDeclaration] = []
         self.variables: dict[str, DeclaredVariable] = {}
         self.declared_names: set[str] = set()  # of types, variables and enumerators outside functions
+        self._constant_names: set[str] = set()
+        self._changeable_names: set[str] = set()
         self.struct_fields: dict[str, list[frozenset[str]]] = {}
         self._types: dict[str, list[_TypeDeclaration]] = {}
+        self._definitions: dict[str, list[range]] = {}
         self._read_scope(range(len(tokens)), ())
+
+    @property
+    def constants(self) -> set[str]:
+        """Type aliases and constants outside functions; none shares its name with a variable that can change."""
+        return self._constant_names - self._changeable_names
 
     def types_behind(self, names: Iterable[str]) -> tuple[set[str], set[str]]:
         """All names that these lead to through typedefs and structs, and the fields of those structs."""
@@ -82,6 +90,16 @@ class Outline:
                 seen |= declaration.mentions
         return seen, fields
 
+    def words_behind(self, span: range) -> set[str]:
+        """The tokens of `span`, and of every function or struct that they name, directly or not."""
+        seen = set(self.syntax.words(span))
+        pending = list(seen)
+        while pending:
+            for statement in self._definitions.get(pending.pop(), ()):
+                pending += set(self.syntax.words(statement)) - seen
+                seen.update(self.syntax.words(statement))
+        return seen
+
     def _statements(self, span: range) -> Iterable[range]:
         """Declarations, each with its body but without its semicolon."""
         syntax, texts = self.syntax, self.syntax.texts
@@ -90,7 +108,9 @@ class Outline:
             text = texts[index]
             called |= text == "(" and not assigned
             assigned |= text == "=" and texts[index - 1] != "operator" and not called
-            is_scope = text == "{" and ("namespace" in texts[start : start + 2] or texts[index - 1][-1:] == '"')
+            is_scope = text == "{" and (
+                "namespace" in texts[start : start + 2] or texts[index - 1][-1:] == '"'
+            )
             if text == ";" or is_scope or (text == "{" and called):
                 stop = index if text == ";" else syntax.closing(index) + 1
                 yield range(start, stop)
@@ -105,6 +125,8 @@ class Outline:
                 self._read_scope(syntax.inside(top[-1]), (*scope, *filter(is_name, words)))
             elif "__global__" in words:
                 self._read_kernel(statement, top, scope)
+            elif "(" in words and words[-1] == "{":
+                self._definitions.setdefault(words[words.index("(") - 1], []).append(statement)
             elif "(" not in (words[: words.index("=")] if "=" in words else words) or "typedef" in words:
                 self._read_data(statement, top, scope)
 
@@ -128,7 +150,9 @@ class Outline:
             template = tuple(map(self._template_parameter, syntax.split(syntax.inside(keyword + 1))))
         elif keyword is not None:
             instance = instance or ""
-        spans = [] if syntax.words(syntax.inside(opening)) == ["void"] else syntax.split(syntax.inside(opening))
+        spans = (
+            [] if syntax.words(syntax.inside(opening)) == ["void"] else syntax.split(syntax.inside(opening))
+        )
         self.kernels.append(
             KernelDeclaration(
                 name="::".join([*scope, *filter(is_name, texts[first : top[position - 1] + 1])]),
@@ -139,7 +163,9 @@ class Outline:
                 instance=instance,
                 parameter_list=opening,
                 parameters=tuple(map(self._parameter, spans)),
-                launch_bounds=next((i for i in syntax.walk(statement) if texts[i] == "__launch_bounds__"), None),
+                launch_bounds=next(
+                    (i for i in syntax.walk(statement) if texts[i] == "__launch_bounds__"), None
+                ),
                 body=top[-1] if texts[top[-1]] == "{" else None,
             )
         )
@@ -161,7 +187,8 @@ class Outline:
         pointer = next((n for n in reversed(range(len(words))) if words[n] in ("*", "[")), None)
         return DeclaredParameter(
             name="" if name is None else syntax.texts[name],
-            type=syntax.spell(range(span.start, declarator.stop if name is None else name)) + "[]" * ("[" in words),
+            type=syntax.spell(range(span.start, declarator.stop if name is None else name))
+            + "[]" * ("[" in words),
             is_pack="..." in words,
             is_pointer=pointer is not None,
             writable=pointer is not None and "const" not in words[:pointer],
@@ -169,7 +196,9 @@ class Outline:
         )
 
     def _declarator_names(self, statement: range) -> list[str]:
-        names = (self.syntax.declared_name(s, typed=n > 0) for n, s in enumerate(self.syntax.split(statement)))
+        names = (
+            self.syntax.declared_name(s, typed=n > 0) for n, s in enumerate(self.syntax.split(statement))
+        )
         return [self.syntax.texts[index] for index in names if index is not None]
 
     def _read_data(self, statement: range, top: list[int], scope: tuple[str, ...]) -> None:
@@ -179,17 +208,25 @@ class Outline:
         declaration = _TypeDeclaration(syntax.names(statement))
         declarators = self._declarator_names(statement)
         own_names = set(declarators) | {text for text in words if is_name(text)}
-        self.declared_names.update(declarators, words[1:2] if words[:1] == ["using"] else ())
+        is_fixed = not {"constexpr", "typedef", "using"}.isdisjoint(words) or (
+            "const" in words and "*" not in words
+        )
+        names = [*declarators, *(words[1:2] if words[:1] == ["using"] else ())]
+        (self._constant_names if is_fixed else self._changeable_names).update(names)
+        self.declared_names.update(names)
         self._read_struct(top, declarators, declaration)
         for name in own_names:
             self._types.setdefault(name, []).append(declaration)
+            self._definitions.setdefault(name, []).append(statement)
         spaces = {"__device__", "__constant__", "__managed__"}.intersection(words)
         defined = "extern" not in words or "=" in words or '"C"' in words
         if spaces and defined and not {"template", "constexpr", "__shared__", "typedef"}.intersection(words):
             for name in declarators:
                 qualified = "::".join([*scope, name])
                 constant = "__constant__" in spaces
-                self.variables[qualified] = DeclaredVariable(qualified, constant, frozenset(declaration.mentions))
+                self.variables[qualified] = DeclaredVariable(
+                    qualified, constant, frozenset(declaration.mentions)
+                )
 
     def _read_struct(self, top: list[int], aliases: list[str], declaration: _TypeDeclaration) -> set[str]:
         """Notes the fields of the struct that a statement defines, if it does, and returns them."""

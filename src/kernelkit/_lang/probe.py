@@ -10,13 +10,18 @@ from functools import cache
 from typing import Any
 
 from kernelkit._lang.includes import INCLUDE_DIRECTORY
-from kernelkit._lang.types import Description
+from kernelkit._lang.types import Description, parse_type
 from kernelkit._lang.unit import Unit
 from kernelkit.errors import CompileError
 
 TRAILER_NAME = "<kernelkit>"
 REPORT_SYMBOL = "__kk_report"
 _START = b"kernelkit probe:["
+_SCALAR, _FUNCTION, _NAME_ONLY, _NAMED, _POINTER, _REFERENCE, _CONST, _OTHER_QUALIFIER, _ARRAY = range(9)
+_SCALARS = (
+    *("bool", "char", "signed char", "unsigned char", "short", "unsigned short", "int", "unsigned int"),
+    *("long", "unsigned long", "long long", "unsigned long long", "float", "double"),
+)
 _TYPE_IN_FUNCTION_NAME = re.compile(r"`[^`]*?_Tp ?= ?([^`]*)\]`")
 
 
@@ -29,7 +34,9 @@ class Report:
 
 @cache
 def header() -> str:
-    return '#line 1 "<kernelkit/probe.h>"\n' + (INCLUDE_DIRECTORY / "probe.h").read_text().replace("#pragma once", "")
+    return '#line 1 "<kernelkit/probe.h>"\n' + (INCLUDE_DIRECTORY / "probe.h").read_text().replace(
+        "#pragma once", ""
+    )
 
 
 def kernel_pointer(index: int, unit: Unit) -> str:
@@ -43,7 +50,9 @@ def trailer(unit: Unit, qualifiers: str, numbers: Sequence[str] = ()) -> str:
     lines += [f"__KK_MEMBER(__kk_member_{index}, {name})" for index, name in enumerate(unit.fields)]
     lines += [f'#pragma pop_macro("{name}")' for name in unit.shadowed_fields]
     for index, kernel in enumerate(unit.kernels):
-        lines.append(f"using __kk_kernel_{index} = decltype(__kk::__probe::__pointer_to(&::{kernel.expression}));")
+        lines.append(
+            f"using __kk_kernel_{index} = decltype(__kk::__probe::__pointer_to(&::{kernel.expression}));"
+        )
     members = ", ".join(f"__kk_member_{index}" for index in range(len(unit.fields)))
     items = [f"_Members<{members}>"]
     items += [f"_Kernel<__kk_kernel_{index}>" for index in range(len(unit.kernels))]
@@ -55,23 +64,47 @@ def trailer(unit: Unit, qualifiers: str, numbers: Sequence[str] = ()) -> str:
 
 
 def _clean_name(name: str) -> str:
-    name = re.sub(r"\b(struct|class|union|enum) |\{anonymous\}::|\(anonymous namespace\)::|<unnamed>::", "", name)
+    name = re.sub(
+        r"\b(struct|class|union|enum) |\{anonymous\}::|\(anonymous namespace\)::|<unnamed>::", "", name
+    )
     return re.sub(r"\b__\d+::", "", name).replace("> >", ">>").replace("__nv_bool", "bool").strip()
 
 
-def _finish(description: Description, unit: Unit) -> Description:
-    """Drops the lists' leading zeros, and marks structs with declared fields that the probe cannot reach."""
-    for key in ("pointee", "element"):
-        if key in description:
-            _finish(description[key], unit)
-    if "fields" in description:
-        fields = description["fields"] = description["fields"][1:]
-        found = {name for name, _, _ in fields}
-        declared = unit.struct_fields.get(description["name"].partition("<")[0].rpartition("::")[2])
-        description["partial"] = bool(declared) and not any(found.issuperset(names) for names in declared or ())
-        for _, _, inner in fields:
-            _finish(inner, unit)
-    return description
+def _describe(code: list[Any], unit: Unit) -> Description:
+    """Spells out the probe's terse form of a type."""
+    kind, first, *rest = code
+    if kind == _SCALAR:
+        size, number = divmod(first, 100)
+        return {"scalar": _SCALARS[number - 1], "size": size, "align": size}
+    if kind in (_FUNCTION, _NAME_ONLY):
+        return {"name": first, "function": kind == _FUNCTION}
+    if kind == _ARRAY:
+        element = _describe(rest[0], unit)
+        return {"element": element, "size": first * element.get("size", 0), "align": element.get("align", 1)}
+    if kind == _NAMED:
+        return {"name": first, "size": rest[0], "align": rest[1], **_contents(first, rest[2:], unit)}
+    inner = _describe(first, unit)
+    if kind == _POINTER:
+        return {"pointee": inner, "size": 8, "align": 8}
+    if kind == _REFERENCE:
+        return {"name": f"{parse_type(inner)}&", "reference": True}
+    return inner | {"const": True} if kind == _CONST else inner
+
+
+def _contents(name: str, code: list[Any], unit: Unit) -> Description:
+    """Of an enum or a struct. A struct is partial if it declares fields that the probe cannot reach."""
+    if not code:
+        return {}
+    if code[0] == -1:
+        return {"underlying": _describe(code[1], unit)}
+    names, offsets, types = code[1::3], code[2::3], [_describe(each, unit) for each in code[3::3]]
+    declared = unit.struct_fields.get(name.partition("<")[0].rpartition("::")[2], ())
+    partial = bool(declared) and not any(set(names).issuperset(fields) for fields in declared)
+    return {
+        "empty": bool(code[0]),
+        "partial": partial,
+        "fields": list(zip(names, offsets, types, strict=True)),
+    }
 
 
 def read_report(binary: bytes, unit: Unit) -> Report:
@@ -79,11 +112,16 @@ def read_report(binary: bytes, unit: Unit) -> Report:
     if start < 0:
         raise CompileError("the compiler's output has no signature; a compiler flag must have removed it")
     text = binary[start + len(_START) - 1 : binary.index(b"\0", start)].decode(errors="replace")
-    items: list[Any] = json.loads(_TYPE_IN_FUNCTION_NAME.sub(lambda m: json.dumps(_clean_name(m[1])), text))[1:]
+    items: list[Any] = json.loads(_TYPE_IN_FUNCTION_NAME.sub(lambda m: json.dumps(_clean_name(m[1])), text))[
+        1:
+    ]
     kernels, rest = items[: len(unit.kernels)], items[len(unit.kernels) :]
     parameters = [
-        [(name, _finish(type_, unit)) for name, type_ in zip(kernel.names_for(len(types) - 1), types[1:], strict=True)]
+        [
+            (name, _describe(type_, unit))
+            for name, type_ in zip(kernel.names_for(len(types) - 1), types[1:], strict=True)
+        ]
         for kernel, types in zip(unit.kernels, kernels, strict=True)
     ]
-    variables = [_finish(description, unit) for description in rest[: len(unit.variables)]]
+    variables = [_describe(code, unit) for code in rest[: len(unit.variables)]]
     return Report(parameters, variables, rest[len(unit.variables) :])

@@ -106,4 +106,6 @@ class Source:
         line = self.line_at(offset)
         text = self.line_text(line)
         shown = text.strip().replace("\0", "")
-        return CompileError(f"{self.name}:{line}: {message}\n    {shown}", file=self.name, line=line, text=text)
+        return CompileError(
+            f"{self.name}:{line}: {message}\n    {shown}", file=self.name, line=line, text=text
+        )

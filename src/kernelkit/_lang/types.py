@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-Description = dict[str, Any]  # a type as JSON; include/probe.h writes these
+Description = dict[str, Any]  # a type as JSON, which the cache can store
 
 # Element types by NumPy's names.
 _INTEGERS = {"signed char", "char", "short", "int", "long", "long long"}
@@ -116,7 +116,10 @@ def align_up(offset: int, alignment: int) -> int:
 
 
 def _scalar(name: str, size: int, const: bool) -> Scalar | None:
-    plain = name.replace("unsigned", "").replace("long int", "long").replace("short int", "short").strip() or "int"
+    plain = (
+        name.replace("unsigned", "").replace("long int", "long").replace("short int", "short").strip()
+        or "int"
+    )
     element = _OTHER_SCALARS.get(name) or _SCALAR_STRUCTS.get(name)
     if plain in _INTEGERS:
         element = f"{'u' * ('unsigned' in name)}int{8 * size}"
@@ -152,12 +155,16 @@ def _struct(description: Description, name: str, size: int, align: int, const: b
 
 
 def parse_type(description: Description) -> Type:
-    size, align, const = description.get("size", 0), description.get("align", 1), bool(description["const"])
+    size, align, const = (
+        description.get("size", 0),
+        description.get("align", 1),
+        description.get("const", False),
+    )
     name = description.get("scalar") or description.get("name", "")
     if "pointee" in description:
         return Pointer("", size, align, const, parse_type(description["pointee"]))
     if "element" in description:
-        element = parse_type(description["element"] | {"const": const or description["element"]["const"]})
+        element = parse_type(description["element"] | ({"const": True} if const else {}))
         return FixedArray("", size, align, element.const, element, size // max(element.size, 1))
     if "underlying" in description:
         underlying = parse_type(description["underlying"])
@@ -167,5 +174,5 @@ def parse_type(description: Description) -> Type:
         return scalar
     if "fields" in description:
         return _struct(description, name, size, align, const)
-    kind = Function if "function" in description else Reference if "reference" in description else None
+    kind = Function if description.get("function") else Reference if "reference" in description else None
     return (kind or (Opaque if size else Type))(name, size, align, const)

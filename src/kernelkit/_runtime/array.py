@@ -46,7 +46,7 @@ class Array(View):
     def copy_from(self, source: Any) -> None:
         """Takes the values of an array of the same shape and dtype, from any library and device."""
         try:
-            view = interop.view_of(source)
+            view = interop.view_of(np.asarray(source) if isinstance(source, np.generic) else source)
             if (view._layout.shape, view._code) != (self.shape, self._code):
                 raise ArgumentError(f"expected {_describe(self)}, got {_describe(view)}")
             if not self._writable:
@@ -66,7 +66,9 @@ class Array(View):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False and not self._on_host:
             raise ValueError(f"an array on {self._device} cannot be given to NumPy without a copy")
-        return np.array(self.numpy(), dtype, copy=copy) if copy is not None else np.asarray(self.numpy(), dtype)
+        return (
+            np.array(self.numpy(), dtype, copy=copy) if copy is not None else np.asarray(self.numpy(), dtype)
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return divmod(self._device._backend.key, 1 << 16)
@@ -79,7 +81,9 @@ class Array(View):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        device = self._device if dl_device is None else devices.device_with_key(dl_device[0] << 16 | dl_device[1])
+        device = (
+            self._device if dl_device is None else devices.device_with_key(dl_device[0] << 16 | dl_device[1])
+        )
         if copy or device is not self._device:
             if copy is False:
                 raise BufferError(f"an array on {self._device} cannot be exported to {device} without a copy")
@@ -95,7 +99,9 @@ class Array(View):
         # Some consumers ignore the byte offset, so it is folded in wherever there are addresses.
         data, offset = (self._place.address, 0) if allocation.address else (0, offset)
         key = device._backend.key
-        return _native.make_capsule(self, key, data, offset, self._code, self.shape, self.strides, self._writable, versioned)
+        return _native.make_capsule(
+            self, key, data, offset, self._code, self.shape, self.strides, self._writable, versioned
+        )
 
     def _order_before(self, stream: int | None) -> None:
         queue = transfers.queue_for(self, writes=False)
@@ -112,7 +118,9 @@ class Array(View):
         return f"<kernelkit.Array {_describe(self)} on {self._device}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        raise TypeError("a kernelkit.Array cannot be pickled or copied this way; use .numpy() or .copy_from()")
+        raise TypeError(
+            "a kernelkit.Array cannot be pickled or copied this way; use .numpy() or .copy_from()"
+        )
 
 
 def _describe(view: View) -> str:

@@ -29,7 +29,9 @@ class Code:
         language, options = self.settings.language, self.settings.options
         if language not in (compiler.languages if compiler else ("cuda",)):
             name = {"cuda": "CUDA", "metal": "Metal", "ptx": "PTX"}[language]
-            raise UnsupportedError(f"{name} source cannot run {f'on {compiler.target}' if compiler else 'here'}")
+            raise UnsupportedError(
+                f"{name} source cannot run {f'on {compiler.target}' if compiler else 'here'}"
+            )
         macros = {**base.SM_90_MACROS, **macros_in(options.flags)}
         if compiler:
             macros = {**compiler.macros, **macros_in(compiler.own_flags(options))}

@@ -96,7 +96,9 @@ def device(spec: str | Device | None = None) -> Device:
     if type(spec).__module__ == "torch":
         spec = str(spec)
     if not isinstance(spec, str):
-        raise ArgumentError(f"a device is a kernelkit device or text such as 'cuda:0', not {type(spec).__name__}")
+        raise ArgumentError(
+            f"a device is a kernelkit device or text such as 'cuda:0', not {type(spec).__name__}"
+        )
     kind, colon, ordinal = spec.strip().lower().partition(":")
     if kind not in KINDS or (colon and not (ordinal.isascii() and ordinal.isdigit())):
         raise DeviceError(f"{spec!r}{origin} names no device; use 'cpu', 'cuda', 'cuda:1' or 'metal'")
@@ -105,7 +107,9 @@ def device(spec: str | Device | None = None) -> Device:
     except DeviceError as error:
         raise DeviceError(f"device {spec!r}{origin} is not available: {error}") from None
     if int(ordinal or 0) >= len(found):
-        raise DeviceError(f"device {spec!r}{origin} is not available: there is only {', '.join(map(str, found))}")
+        raise DeviceError(
+            f"device {spec!r}{origin} is not available: there is only {', '.join(map(str, found))}"
+        )
     chosen = found[int(ordinal or 0)]
     _native.device_keys[spec] = chosen._backend.key
     return chosen

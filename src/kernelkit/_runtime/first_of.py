@@ -37,8 +37,12 @@ def first_of(*callables: Callable[..., Any]) -> Callable[..., Any]:
             level = logging.DEBUG if index in announced else logging.INFO
             announced.add(index)
             if _log.isEnabledFor(level):
-                _log.log(level, "first_of ran %s%s", _name(candidate), "".join(f"; not {r}" for r in refusals))
+                _log.log(
+                    level, "first_of ran %s%s", _name(candidate), "".join(f"; not {r}" for r in refusals)
+                )
             return result
-        raise UnsupportedError("none of the alternatives can run here:" + "".join(f"\n  {r}" for r in refusals))
+        raise UnsupportedError(
+            "none of the alternatives can run here:" + "".join(f"\n  {r}" for r in refusals)
+        )
 
     return run_first

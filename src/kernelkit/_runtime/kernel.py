@@ -13,7 +13,17 @@ from kernelkit._backends import base
 from kernelkit._lang import types
 from kernelkit._lang.document import Document
 from kernelkit._lang.unit import Unit
-from kernelkit._runtime import cache, devices, dtypes, interop, plan, specialization, streams, structs, targets
+from kernelkit._runtime import (
+    cache,
+    devices,
+    dtypes,
+    interop,
+    plan,
+    specialization,
+    streams,
+    structs,
+    targets,
+)
 from kernelkit._runtime.code import Code
 from kernelkit._runtime.modules import Modules
 from kernelkit._runtime.specialization import Selection
@@ -48,7 +58,9 @@ class _Build(NamedTuple):
 
 def plain_kernels(document: Document) -> list[tuple[Any, str]]:
     """Those that a program's shared module holds."""
-    return [(found[0], "") for found in document.definitions.values() if len(found) == 1 and not found[0].template]
+    return [
+        (found[0], "") for found in document.definitions.values() if len(found) == 1 and not found[0].template
+    ]
 
 
 class Kernel(_native.Launcher):
@@ -68,7 +80,11 @@ class Kernel(_native.Launcher):
     @property
     def devices(self) -> list[devices.Device]:
         """The devices present that take its language, best first."""
-        return [each for each in devices.devices() if self._code.settings.language in each._backend.compiler.languages]
+        return [
+            each
+            for each in devices.devices()
+            if self._code.settings.language in each._backend.compiler.languages
+        ]
 
     @cached_property
     def signature(self) -> types.Signature:
@@ -95,7 +111,9 @@ class Kernel(_native.Launcher):
 
     def _signature_from(self, compiler: base.Compiler) -> types.Signature:
         parameters = self._build(compiler, {}).kernel.parameters
-        return plan.signature_of([(n, types.parse_type(d)) for n, d in parameters if n not in self._selection.scalars])
+        return plan.signature_of(
+            [(n, types.parse_type(d)) for n, d in parameters if n not in self._selection.scalars]
+        )
 
     def specialize(self, /, **values: Any) -> Kernel:
         """This kernel with template parameters, macros or scalar parameters fixed at compile time."""
@@ -150,7 +168,9 @@ class Kernel(_native.Launcher):
         kernel = built.artifact.kernels[kernels.index((declaration, arguments))]
         for name, description in kernel.parameters:
             if name in selection.scalars:
-                plan.pack_fixed(declaration.name, name, types.parse_type(description), selection.scalars[name])
+                plan.pack_fixed(
+                    declaration.name, name, types.parse_type(description), selection.scalars[name]
+                )
         return _Build(document, unit, built, kernel, declaration.name + arguments)
 
     def _units(self, document: Document, kernels: list[tuple[Any, str]]) -> Iterator[Unit]:
@@ -159,13 +179,17 @@ class Kernel(_native.Launcher):
             yield document.unit(kernels)
             return
         for constant in (True, False):
-            yield document.unit(kernels, specialization.scalar_edits(self._selection, document, kernels[0][0], constant))
+            yield document.unit(
+                kernels, specialization.scalar_edits(self._selection, document, kernels[0][0], constant)
+            )
 
     def _check_supported(self, build: _Build, target: str) -> None:
         if build.kernel.unsupported:
             raise UnsupportedError(f"{build.name} cannot run on {target}: it uses {build.kernel.unsupported}")
 
-    def _deduce(self, device: devices.Device, arguments: Sequence[object]) -> tuple[dict[str, str], dict[int, int]]:
+    def _deduce(
+        self, device: devices.Device, arguments: Sequence[object]
+    ) -> tuple[dict[str, str], dict[int, int]]:
         """The open type parameters, and the dtype at each position that decided one."""
         if device not in self._deducible:
             declaration = self._code.document(device._backend.compiler).find(self._selection.name)
@@ -184,12 +208,16 @@ class Kernel(_native.Launcher):
 
     def _dtype_at(self, position: int, value: object) -> int | None:
         """None for an argument that has no type to go by."""
-        if value is None or (isinstance(value, _native.Buffer) and not isinstance(value, Constant | interop.View)):
+        if value is None or (
+            isinstance(value, _native.Buffer) and not isinstance(value, Constant | interop.View)
+        ):
             return None
         try:
             code = (value._host if isinstance(value, Constant) else interop.view_of(value))._code
             if dtypes.name_of(code) not in dtypes.CXX_TYPES:
-                raise ArgumentError(f"no C++ type follows from {dtypes.name_of(code)}; give it with .specialize()")
+                raise ArgumentError(
+                    f"no C++ type follows from {dtypes.name_of(code)}; give it with .specialize()"
+                )
         except ArgumentError as error:
             parameter = self.signature[position]
             raise plan.refusals.argument_error(self._label, parameter.name, parameter.type, error) from None
@@ -209,7 +237,9 @@ class Kernel(_native.Launcher):
                 self._unsupported[key] = str(error)
                 raise
             loaded = self._modules.load(backend, build.built, build.document.outline.variables)
-            self._plans.setdefault(key, plan.Plan(build.name, device, build.kernel, loaded, self._selection.scalars))
+            self._plans.setdefault(
+                key, plan.Plan(build.name, device, build.kernel, loaded, self._selection.scalars)
+            )
         found = self._plans[key]
         route = (key, *deciders.items())
         if found.is_flat and route not in self._routed and -1 not in deciders.values():
@@ -240,7 +270,9 @@ class Kernel(_native.Launcher):
         chosen = devices.device(device) if device is not None else _device_for(arguments, stream)
         queue = None if stream is None else streams.queue_of(stream, chosen._backend)
         geometry = {"grid": grid, "threads": threads, "block": block, "shared": shared}
-        self._plan(chosen, arguments).launch(arguments, geometry, queue, lend=not (device is None and stream is None))
+        self._plan(chosen, arguments).launch(
+            arguments, geometry, queue, lend=not (device is None and stream is None)
+        )
 
     if TYPE_CHECKING:
         __call__ = _launch
@@ -252,7 +284,11 @@ class Kernel(_native.Launcher):
     def __repr__(self) -> str:
         selection = self._selection
         fixed = {**selection.template_values, **selection.scalars}
-        name = selection.name or next(iter(self._plans.values()), None) and next(iter(self._plans.values())).kernel
+        name = (
+            selection.name
+            or (next(iter(self._plans.values()), None)
+            and next(iter(self._plans.values())).kernel)
+        )
         values = "".join(f" {key}={value}" for key, value in fixed.items())
         return f"<kernelkit kernel {name or 'in ' + self._code.source.name}{values}>"
 

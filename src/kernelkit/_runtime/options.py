@@ -25,7 +25,9 @@ _LOOKS_LIKE_PTX = re.compile(r"^\.target\s+sm_", re.MULTILINE)
 _LOOKS_LIKE_PATH = re.compile(r"[^\n;{}#]+\.(cu|cuh|metal|ptx)", re.IGNORECASE)
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w ,.]*\))?")
 # These make a compiler read or keep files behind the cache's back.
-_UNTRACKED_FLAG = re.compile(r"@|--?(pre-include|include|imacros|isystem|iquote|idirafter|(create-|use-)?pch|options-file|optf)(?![\w-]*-path)")
+_UNTRACKED_FLAG = re.compile(
+    r"@|--?(pre-include|include|imacros|isystem|iquote|idirafter|(create-|use-)?pch|options-file|optf)(?![\w-]*-path)"
+)
 _SEARCH_FLAG = re.compile(r"(-I|--include-path=?)(.*)", re.DOTALL)
 _MACRO_FLAG = re.compile(r"(-D|--define-macro=?)([A-Za-z_]\w*)(?:=(.*))?")
 
@@ -103,9 +105,13 @@ def _defines(defines: Any) -> dict[str, str]:
 
 
 def _sequence(option: str, values: Any, kinds: tuple[type, ...]) -> list[Any]:
-    items = [values] if isinstance(values, kinds) else list(values) if isinstance(values, Iterable) else [None]
+    items = (
+        [values] if isinstance(values, kinds) else list(values) if isinstance(values, Iterable) else [None]
+    )
     if not all(isinstance(item, kinds) and "\0" not in os.fspath(item) for item in items):  # type: ignore[call-overload]
-        raise ArgumentError(f"{option} takes a list of {'paths' if len(kinds) > 1 else 'strings'}, not {values!r}")
+        raise ArgumentError(
+            f"{option} takes a list of {'paths' if len(kinds) > 1 else 'strings'}, not {values!r}"
+        )
     return items
 
 
@@ -116,7 +122,9 @@ def _flags(option: str, values: Any, folders: list[Any]) -> tuple[str, ...]:
         if search := _SEARCH_FLAG.fullmatch(flag.strip()):
             folders.append(search[2].strip() or next(items, "."))
         elif _UNTRACKED_FLAG.match(flag.strip()):
-            raise ArgumentError(f"{option}: {flag} would hide files from the cache; use #include and include_dirs")
+            raise ArgumentError(
+                f"{option}: {flag} would hide files from the cache; use #include and include_dirs"
+            )
         else:
             flags.append(flag)
     return tuple(flags)
@@ -134,7 +142,13 @@ def _language(source: Source, given: object) -> str:
             return _LANGUAGE_OF_SUFFIX[suffix]
         if "__global__" in source.text:
             return "cuda"
-        return "metal" if _LOOKS_LIKE_METAL.search(source.text) else "ptx" if _LOOKS_LIKE_PTX.search(source.text) else "cuda"
+        return (
+            "metal"
+            if _LOOKS_LIKE_METAL.search(source.text)
+            else "ptx"
+            if _LOOKS_LIKE_PTX.search(source.text)
+            else "cuda"
+        )
     if given not in ("cuda", "metal", "ptx"):
         raise ArgumentError(f"language is 'cuda' or 'metal', not {given!r}")
     return str(given)
@@ -144,7 +158,9 @@ def read_settings(source: Source, options: Mapping[str, Any]) -> Settings:
     for name in options.keys() - SourceOptions.__annotations__.keys():
         if name in ("lints", "signature"):
             raise UnsupportedError(f"this release of kernelkit has no {name}= option")
-        raise ArgumentError(f"there is no option {name!r}; there are {', '.join(SourceOptions.__annotations__)}")
+        raise ArgumentError(
+            f"there is no option {name!r}; there are {', '.join(SourceOptions.__annotations__)}"
+        )
     given = {name: value for name, value in options.items() if value is not None}
     switches = {name: given[name] for name in ("fast_math", "optimize", "debug") if name in given}
     for name, value in switches.items():

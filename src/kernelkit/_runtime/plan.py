@@ -18,7 +18,13 @@ from kernelkit._runtime.wrappers import Constant, Pointer
 from kernelkit.errors import ArgumentError, LaunchError, UnsupportedError
 
 Parameters = list[tuple[str, types.Type]]
-_SLOT_KINDS = {"bool": "boolean", "int": "signed_integer", "uint": "unsigned_integer", "float": "floating", "bfloat": "bfloat"}
+_SLOT_KINDS = {
+    "bool": "boolean",
+    "int": "signed_integer",
+    "uint": "unsigned_integer",
+    "float": "floating",
+    "bfloat": "bfloat",
+}
 
 
 def _slot_kind(type_: types.Type) -> _native.SlotKind:
@@ -33,7 +39,9 @@ def _slot(leaf: structs.Leaf) -> _native.Slot:
         return _native.Slot(kind, leaf.position, type_.size, False, 1, 1, None)
     pointee = type_.pointee
     accepts = partial(elements.accepts, pointee)
-    return _native.Slot(kind, leaf.position, type_.size, type_.writable, pointee.align, pointee.size or 1, accepts)
+    return _native.Slot(
+        kind, leaf.position, type_.size, type_.writable, pointee.align, pointee.size or 1, accepts
+    )
 
 
 def pack_fixed(kernel: str, name: str, type_: types.Type, value: object) -> bytes:
@@ -42,7 +50,9 @@ def pack_fixed(kernel: str, name: str, type_: types.Type, value: object) -> byte
     try:
         return _native.pack_scalar(_slot_kind(type_), type_.size, value)
     except _native.Refusal as refusal:
-        raise refusals.argument_error(kernel, name, type_, refusals.number_problem(refusal.args[0], type_, value)) from None
+        raise refusals.argument_error(
+            kernel, name, type_, refusals.number_problem(refusal.args[0], type_, value)
+        ) from None
 
 
 def signature_of(parameters: Parameters) -> types.Signature:
@@ -57,7 +67,8 @@ def count_error(kernel: str, signature: types.Signature, count: int) -> Argument
     missing = ", ".join(parameter.name for parameter in signature[count:])
     plural = "s" * (len(signature) != 1)
     return ArgumentError(
-        f"{kernel}{signature!r} takes {len(signature)} argument{plural}, got {count}" + f"; missing {missing}" * bool(missing)
+        f"{kernel}{signature!r} takes {len(signature)} argument{plural}, got {count}"
+        + f"; missing {missing}" * bool(missing)
     )
 
 
@@ -84,9 +95,13 @@ class Plan:
                 self._leaves += structs.leaves_of(type_, name, offsets[-1])
         for leaf in self._leaves:
             if isinstance(leaf.type, types.Reference):
-                raise UnsupportedError(f"{kernel}: {leaf.path} is a reference; take a value or a pointer instead")
+                raise UnsupportedError(
+                    f"{kernel}: {leaf.path} is a reference; take a value or a pointer instead"
+                )
         # Only then are the arguments the leaves, and can go straight to the native launcher.
-        self.is_flat = all(isinstance(t, types.Scalar | types.Pointer) and not structs.is_raw(t) for _, t in self.parameters)
+        self.is_flat = all(
+            isinstance(t, types.Scalar | types.Pointer) and not structs.is_raw(t) for _, t in self.parameters
+        )
         self._pointers = [n for n, leaf in enumerate(self._leaves) if isinstance(leaf.type, types.Pointer)]
         backend = device._backend
         function = loaded.module.function(compiled, kernel)
@@ -148,11 +163,20 @@ class Plan:
     def _elsewhere(self, value: View | Pointer, values: list[Any], chosen: bool) -> str:
         here = (slot for slot in self._pointers if device_of(values[slot]) is self.device)
         other = None if chosen else next(here, None)
-        why = f"the launch is on {self.device}" if other is None else f"{self._leaves[other].path!r} is on {self.device}"
+        why = (
+            f"the launch is on {self.device}"
+            if other is None
+            else f"{self._leaves[other].path!r} is on {self.device}"
+        )
         lendable = isinstance(value, View) and value._on_host
-        return f"it is on the device {value._device}, but {why}; move it" + ", or lend it by passing device=" * lendable
+        return (
+            f"it is on the device {value._device}, but {why}; move it"
+            + ", or lend it by passing device=" * lendable
+        )
 
-    def launch(self, arguments: Sequence[object], geometry: dict[str, Any], queue: base.Queue | None, lend: bool) -> None:
+    def launch(
+        self, arguments: Sequence[object], geometry: dict[str, Any], queue: base.Queue | None, lend: bool
+    ) -> None:
         values = self._flatten(arguments)
         if not (lent := self._lower_pointers(values, lend)):
             return self._run(values, geometry, queue)

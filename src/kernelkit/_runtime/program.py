@@ -52,7 +52,9 @@ class Program:
         if len(fitting) != 1:
             listing = f"its variables are {', '.join(declared)}" if declared else "it has no variables"
             raise KernelNotFound(f"{self._code.source.name} has no single variable {name!r}; {listing}")
-        built = cache.build(backend.compiler, document.unit(plain_kernels(document)), self._code.settings.options)
+        built = cache.build(
+            backend.compiler, document.unit(plain_kernels(document)), self._code.settings.options
+        )
         variable = self._modules.load(backend, built, declared).variables[fitting[0]]
         dtype = elements.as_dtype(variable.type)
         layout = Layout.packed(dtype.shape, dtype.base.itemsize)
@@ -68,10 +70,14 @@ def _code(source: object, options: SourceOptions) -> Code:
     return Code(text, read_settings(text, options))
 
 
-def kernel(source: str | os.PathLike[str], name: str | None = None, **options: Unpack[SourceOptions]) -> Kernel:
+def kernel(
+    source: str | os.PathLike[str], name: str | None = None, **options: Unpack[SourceOptions]
+) -> Kernel:
     """One kernel of a source, which is text or a path. Nothing is compiled until it is needed."""
     selection = specialization.parse_name(name)
-    return Kernel(_code(source, options), selection, Modules(host_writes_variables=False), in_shared_module=False)
+    return Kernel(
+        _code(source, options), selection, Modules(host_writes_variables=False), in_shared_module=False
+    )
 
 
 def program(source: str | os.PathLike[str], **options: Unpack[SourceOptions]) -> Program:

@@ -87,7 +87,8 @@ def _fields(type_: types.Struct, value: Any) -> Sequence[object]:
     if given is None:
         if not _is_sequence(value):
             kinds = "a dict, dataclass, tuple, NumPy record or ctypes structure"
-            raise FieldError(type_, f"expected {kinds} with {', '.join(names)}, got {type(value).__name__}")
+            wanted = f"{kinds} with {', '.join(names)}" if names else "(), since it has no fields"
+            raise FieldError(type_, f"expected {wanted}, got {type(value).__name__}")
         if len(value) != len(names):
             raise FieldError(type_, f"expected {len(names)} values ({', '.join(names)}), got {len(value)}")
         return value  # type: ignore[no-any-return]
@@ -100,7 +101,9 @@ def _fields(type_: types.Struct, value: Any) -> Sequence[object]:
 
 def _raw(type_: types.Type, value: Any) -> bytes:
     if isinstance(type_, types.Scalar):
-        if not isinstance(value, int | float | np.generic) or isinstance(value, np.complexfloating | np.flexible):
+        if not isinstance(value, int | float | np.generic) or isinstance(
+            value, np.complexfloating | np.flexible
+        ):
             raise FieldError(type_, f"expected a number, got {type(value).__name__}")
         narrow = dtypes.numpy_dtype(dtypes.code_of(type_.element)).type(float(value))
         if np.isfinite(float(value)) and not np.isfinite(narrow):

@@ -1,129 +1,110 @@
 // Makes the compiler describe a kernel's parameters, as JSON in a constant that is read from the binary.
 // It comes before the user's source, out of reach of their macros; _lang/probe.py adds the uses after it,
-// and the names that those need are reserved ones.
+// and the names that those need are reserved ones. Every instantiation and letter here costs compile time.
 #pragma once
 
 namespace __kk {
 namespace __probe {
 
-template <class _Tp> struct Tag {};
-template <class... _Fields> struct _Members {};
+using Size = decltype(sizeof 0);
 
-// With a capacity of 0 it only counts.
-template <int _Capacity>
-struct Text {
-    char letters[_Capacity + 1];
-    int size;
+// Without letters it only counts.
+struct _Writer {
+    char* letters;
+    Size size;
 
-    constexpr Text& operator<<(const char* text) {
-        for (; *text; ++text, ++size)
-            if (_Capacity) letters[size] = *text;
-        return *this;
+    constexpr _Writer& put(const char* text, Size length) {
+        if (letters)
+            for (Size i = 0; i != length; ++i) letters[size + i] = text[i];
+        return size += length, *this;
     }
-    constexpr Text& operator<<(decltype(sizeof 0) number) {
-        if (number > 9) *this << number / 10;
-        const char digit[] = {char('0' + number % 10), 0};
-        return *this << digit;
+    template <Size _Length>
+    constexpr _Writer& operator<<(const char (&text)[_Length]) { return put(text, _Length - 1); }
+    constexpr _Writer& operator()(Size number) {
+        if (number > 9) (*this)(number / 10);
+        return put("0123456789" + number % 10, 1);
     }
 };
 
-template <class _Tp> constexpr const char* name_of() { return __PRETTY_FUNCTION__; }
+template <class... _Fields> struct _Members {};
 
-template <class _Tp> constexpr const char* scalar_name = nullptr;
-#define __KK_SCALAR(type, name) template <> constexpr const char* scalar_name<type> = name;
-__KK_SCALAR(bool, "bool")
-__KK_SCALAR(char, "char")
-__KK_SCALAR(signed char, "signed char")
-__KK_SCALAR(unsigned char, "unsigned char")
-__KK_SCALAR(short, "short")
-__KK_SCALAR(unsigned short, "unsigned short")
-__KK_SCALAR(int, "int")
-__KK_SCALAR(unsigned, "unsigned int")
-__KK_SCALAR(long, "long")
-__KK_SCALAR(unsigned long, "unsigned long")
-__KK_SCALAR(long long, "long long")
-__KK_SCALAR(unsigned long long, "unsigned long long")
-__KK_SCALAR(float, "float")
-__KK_SCALAR(double, "double")
-#undef __KK_SCALAR
+template <class _Tp>
+constexpr _Writer& name(_Writer& out) { return out << "`" << __PRETTY_FUNCTION__ << "`"; }
+
+// In the order of _SCALARS in _lang/probe.py, from 1.
+template <class _Tp> constexpr int scalar = 0;
+template <> constexpr int scalar<bool> = 1;
+template <> constexpr int scalar<char> = 2;
+template <> constexpr int scalar<signed char> = 3;
+template <> constexpr int scalar<unsigned char> = 4;
+template <> constexpr int scalar<short> = 5;
+template <> constexpr int scalar<unsigned short> = 6;
+template <> constexpr int scalar<int> = 7;
+template <> constexpr int scalar<unsigned> = 8;
+template <> constexpr int scalar<long> = 9;
+template <> constexpr int scalar<unsigned long> = 10;
+template <> constexpr int scalar<long long> = 11;
+template <> constexpr int scalar<unsigned long long> = 12;
+template <> constexpr int scalar<float> = 13;
+template <> constexpr int scalar<double> = 14;
 
 template <class _Tp, class = char> constexpr bool is_complete = false;
 template <class _Tp> constexpr bool is_complete<_Tp, decltype(char(sizeof(_Tp)))> = true;
 template <> constexpr bool is_complete<void> = false;
-template <class _Tp> constexpr bool is_const = false;
-template <class _Tp> constexpr bool is_const<const _Tp> = true;
-template <class _Tp> struct Plain { using type = _Tp; };
-template <class _Tp> struct Plain<const _Tp> { using type = _Tp; };
-template <class _Tp> struct Plain<volatile _Tp> { using type = _Tp; };
-template <class _Tp> struct Plain<const volatile _Tp> { using type = _Tp; };
-template <class _Tp> constexpr bool is_function = !is_const<const _Tp>;
+template <class _Tp> constexpr bool is_function = true;
+template <class _Tp> constexpr bool is_function<const _Tp> = false;
 
-// `_Depth` counts pointers. Behind a second one only names matter, which ends recursive types.
-template <class _List, int _Depth>
-struct Describe;
+// A type is [kind, ...], as `_describe` in _lang/probe.py reads it.
+// `_Depth` counts pointers: behind a second one only names matter, which ends recursive types.
+template <class _List, int _Depth, class _Tp>
+struct _Type;
 
-template <class... _Fields, int _Depth>
-struct Describe<_Members<_Fields...>, _Depth> {
-    template <class _Tp, class _Out>
-    static constexpr void __type(_Out& out) {
-        out << "{\"const\":" << (is_const<_Tp> ? "1," : "0,");
-        body(out, Tag<typename Plain<_Tp>::type>{});
-        out << "}";
-    }
-
-    template <class _Tp, class _Out>
-    static constexpr void layout(_Out& out) {
-        out << "\"size\":" << sizeof(_Tp) << ",\"align\":" << alignof(_Tp);
-    }
-
-    template <class _Tp, class _Out>
-    static constexpr void body(_Out& out, Tag<_Tp*>) {
-        layout<_Tp*>(out);
-        out << ",\"pointee\":";
-        Describe<_Members<_Fields...>, _Depth + 1>::template __type<_Tp>(out);
-    }
-
-    template <class _Tp, decltype(sizeof 0) _Count, class _Out>
-    static constexpr void body(_Out& out, Tag<_Tp[_Count]>) {
-        layout<_Tp[_Count]>(out);
-        out << ",\"element\":";
-        __type<_Tp>(out);
-    }
-
-    template <class _Tp, class _Out>
-    static constexpr void body(_Out& out, Tag<_Tp&>) {
-        out << "\"reference\":1,\"name\":`" << name_of<_Tp&>() << "`";
-    }
-
-    template <class _Tp, class _Out>
-    static constexpr void body(_Out& out, Tag<_Tp>) {
-        if constexpr (scalar_name<_Tp> != nullptr) {
-            layout<_Tp>(out);
-            out << ",\"scalar\":\"" << scalar_name<_Tp> << "\"";
+template <class... _Fields, int _Depth, class _Tp>
+struct _Type<_Members<_Fields...>, _Depth, _Tp> {
+    static constexpr void __write(_Writer& out) {
+        if constexpr (scalar<_Tp> != 0) {
+            (out << "[0,")(sizeof(_Tp) * 100 + scalar<_Tp>);
+        } else if constexpr (is_function<const _Tp>) {
+            name<_Tp>(out << "[1,");
+        } else if constexpr (_Depth > 1 || !is_complete<_Tp>) {
+            name<_Tp>(out << "[2,");
         } else {
-            out << "\"name\":`" << name_of<_Tp>() << "`";
-            if constexpr (is_function<_Tp>) out << ",\"function\":1";
-            else if constexpr (_Depth < 2) details<_Tp>(out);
-        }
-    }
-
-    template <class _Tp, class _Out>
-    static constexpr void details(_Out& out) {
-        if constexpr (is_complete<_Tp>) {
-            layout<_Tp>(out << ",");
+            ((name<_Tp>(out << "[3,") << ",")(sizeof(_Tp)) << ",")(alignof(_Tp));
             if constexpr (__is_enum(_Tp)) {
-                __type<__underlying_type(_Tp)>(out << ",\"underlying\":");
+                _Type<_Members<>, 0, __underlying_type(_Tp)>::__write(out << ",-1,");
             } else if constexpr (__is_class(_Tp) || __is_union(_Tp)) {
-                out << ",\"empty\":" << (__is_empty(_Tp) ? "1" : "0") << ",\"fields\":[0";
-                (_Fields::template __describe<Describe, _Tp>(out, 0), ...);
-                out << "]";
+                (out << ",")(__is_empty(_Tp));
+                (_Fields::template __write<_Members<_Fields...>, _Depth, _Tp>(out, 0), ...);
             }
         }
+        out << "]";
     }
 };
 
+#define __KK_DERIVED(type, opening, depth, inner, ...)                                 \
+    template <class... _Fields, int _Depth, class _Tp, ##__VA_ARGS__>                  \
+    struct _Type<_Members<_Fields...>, _Depth, type> {                                 \
+        static constexpr void __write(_Writer& out) {                                  \
+            _Type<_Members<_Fields...>, depth, inner>::__write(opening);               \
+            out << "]";                                                                \
+        }                                                                              \
+    };
+__KK_DERIVED(_Tp*, out << "[4,", _Depth + 1, _Tp)
+__KK_DERIVED(_Tp&, out << "[5,", 2, _Tp)
+__KK_DERIVED(_Tp&&, out << "[5,", 2, _Tp)
+__KK_DERIVED(const _Tp, out << "[6,", _Depth, _Tp)
+__KK_DERIVED(volatile _Tp, out << "[7,", _Depth, _Tp)
+__KK_DERIVED(const volatile _Tp, out << "[6,", _Depth, _Tp)
+__KK_DERIVED(_Tp[_Count], (out << "[8,")(_Count) << ",", _Depth, _Tp, Size _Count)
+__KK_DERIVED(const _Tp[_Count], out << "[6,", _Depth, _Tp[_Count], Size _Count)
+__KK_DERIVED(volatile _Tp[_Count], out << "[7,", _Depth, _Tp[_Count], Size _Count)
+__KK_DERIVED(const volatile _Tp[_Count], out << "[6,", _Depth, _Tp[_Count], Size _Count)
+__KK_DERIVED(_Tp* __restrict__, out << "[7,", _Depth, _Tp*)
+__KK_DERIVED(_Tp* const __restrict__, out << "[6,", _Depth, _Tp*)
+#undef __KK_DERIVED
+
 template <class _Field, class _Owner>
-char (&__data_member(_Field _Owner::*))[is_function<_Field> ? -1 : 1];
+char (&__data_member(_Field _Owner::*))[is_function<const _Field> ? -1 : 1];
 
 #ifdef __KERNELKIT_CPU__
 #define __KK_OFFSET(type, name) __builtin_offsetof(type, name)
@@ -133,17 +114,15 @@ char (&__data_member(_Field _Owner::*))[is_function<_Field> ? -1 : 1];
 #endif
 
 // Any struct is asked for every field name that the source uses, so no type name needs resolving.
-#define __KK_MEMBER(id, name)                                                                          \
-    struct id {                                                                                        \
-        template <class _Describe, class _Tp, class _Out>                                              \
-        static constexpr auto __describe(_Out& __out, int)                                               \
-            -> decltype(void(::__kk::__probe::__data_member(&_Tp::name))) {                                \
-            __out << ",[\"" #name "\"," << __KK_OFFSET(_Tp, name) << ",";                              \
-            _Describe::template __type<decltype(_Tp::name)>(__out);                                      \
-            __out << "]";                                                                              \
-        }                                                                                              \
-        template <class, class, class _Out>                                                            \
-        static constexpr void __describe(_Out&, long) {}                                                 \
+#define __KK_MEMBER(id, name)                                                                                     \
+    struct id {                                                                                                   \
+        template <class _List, int _Depth, class _Tp, int = sizeof(::__kk::__probe::__data_member(&_Tp::name))>   \
+        static constexpr void __write(::__kk::__probe::_Writer& __out, int) {                                     \
+            (__out << ",\"" #name "\",")(__KK_OFFSET(_Tp, name));                                                 \
+            ::__kk::__probe::_Type<_List, _Depth, decltype(_Tp::name)>::__write(__out << ",");                    \
+        }                                                                                                         \
+        template <class, int, class>                                                                              \
+        static constexpr void __write(::__kk::__probe::_Writer&, long) {}                                         \
     };
 
 template <class _Function> struct _Kernel;
@@ -160,10 +139,10 @@ void (*__pointer_to(void (*)(__KK_PARAMETERS)))(__KK_PARAMETERS);
 
 template <class... _Args>
 struct _Kernel<void (*)(__KK_PARAMETERS)> {
-    template <class _List, class _Out>
-    static constexpr void __describe(_Out& out) {
+    template <class _List>
+    static constexpr void write(_Writer& out) {
         out << "[0";
-        (Describe<_List, 0>::template __type<_Args>(out << ","), ...);
+        (_Type<_List, 0, _Args>::__write(out << ","), ...);
         out << "]";
     }
 };
@@ -172,27 +151,34 @@ struct _Kernel<void (*)(__KK_PARAMETERS)> {
 
 template <class _Tp>
 struct _Variable {
-    template <class _List, class _Out>
-    static constexpr void __describe(_Out& out) { Describe<_List, 1>::template __type<_Tp>(out); }
+    template <class _List>
+    static constexpr void write(_Writer& out) { _Type<_List, 1, _Tp>::__write(out); }
 };
 
 template <long long _Value>
 struct _Number {
-    template <class, class _Out>
-    static constexpr void __describe(_Out& out) { out << static_cast<decltype(sizeof 0)>(_Value); }
+    template <class>
+    static constexpr void write(_Writer& out) { out(_Value); }
 };
 
-template <int _Capacity, class _List, class... _Items>
-constexpr Text<_Capacity> write() {
-    Text<_Capacity> out{};
+template <class _List, class... _Items>
+constexpr Size write(char* letters) {
+    _Writer out{letters, 0};
     out << "kernelkit probe:[0";
-    (_Items::template __describe<_List>(out << ","), ...);
-    return out << "]";
+    (_Items::template write<_List>(out << ","), ...);
+    return (out << "]").size;
 }
+
+template <Size _Length>
+struct Text {
+    char letters[_Length + 1];
+};
 
 template <class _List, class... _Items>
 constexpr auto __report() {
-    return write<write<0, _List, _Items...>().size, _List, _Items...>();
+    Text<write<_List, _Items...>(nullptr)> text{};
+    write<_List, _Items...>(text.letters);
+    return text;
 }
 
 }  // namespace __probe

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from kernelkit._backends.cpu.rewrite import DYNAMIC_SHARED_TAG
 
 # A definition starts at a label that is not local (`.L` in ELF, `L` or `l` in Mach-O), or at an alias.
-_DEFINITION = re.compile(r"^(?:(?![Ll\d])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE)
+_DEFINITION = re.compile(
+    r"^(?:(?![Ll\d])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE
+)
 _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*")
 _NO_REFERENCES = re.compile(
     r"^\s*\.(?:section|type|size|globl|weak\w*|hidden|local|file|loc|cfi_\w+|string|asci[iz]|comm|tbss|private_extern)\b.*"
@@ -16,12 +18,14 @@ _NO_REFERENCES = re.compile(
     re.MULTILINE,
 )
 _DEBUG_SECTION = re.compile(r"^\s*\.section\s+(?:\.debug_info|__DWARF,__debug_info)", re.MULTILINE)
-_ELF_THREAD_LOCAL = re.compile(r"^\s*\.section\s+\.t(?:bss|data)\b.*\n((?:(?!\s*\.(?:section|text|data|bss)\b).*\n)*)", re.MULTILINE)
+_ELF_THREAD_LOCAL = re.compile(
+    r"^\s*\.section\s+\.t(?:bss|data)\b.*\n((?:(?!\s*\.(?:section|text|data|bss)\b).*\n)*)", re.MULTILINE
+)
 _ELF_SIZE = re.compile(r"\.size\s+([\w.$]+),\s*(\d+)")
 _MACH_O_THREAD_LOCAL = re.compile(r"\.tbss\s+([\w.$]+?)\$tlv\$init,\s*(\d+)")
 # Thread-local, but not the user's __shared__ variables.
 _NOT_SHARED = re.compile(
-    rf"^_*(ZGV|ZL\d(threadIdx|blockIdx|blockDim|gridDim)|ZN4__kk|tls_guard)|{DYNAMIC_SHARED_TAG}|__kk_offers"
+    rf"^_*(ZGV|ZL\d(threadIdx|blockIdx|blockDim|gridDim)|ZN4__kk|tls_guard)|{DYNAMIC_SHARED_TAG}|__kk_offers|__kk_private"
 )
 _MARK = "__kk_mark_"
 
@@ -41,7 +45,8 @@ class Assembly:
         code = _NO_REFERENCES.sub("", _DEBUG_SECTION.split(text)[0])
         pieces = _DEFINITION.split(code)
         self._bodies = {
-            label or alias: body for label, alias, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True)
+            label or alias: body
+            for label, alias, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True)
         }
 
     def needs_of(self, entry: str) -> Needs:
@@ -50,7 +55,11 @@ class Assembly:
         while pending:
             symbol = pending.pop()
             # The compiler may move a function's unlikely paths to a part of their own.
-            found = {f"{symbol}.cold", *_SYMBOL.findall(self._bodies[symbol])} if symbol in self._bodies else set()
+            found = (
+                {f"{symbol}.cold", *_SYMBOL.findall(self._bodies[symbol])}
+                if symbol in self._bodies
+                else set()
+            )
             pending += found - reached
             reached |= found
         marks = {symbol.removeprefix(_MARK) for symbol in reached if symbol.startswith(_MARK)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import platform
 import re
 import tempfile
@@ -9,8 +10,15 @@ from pathlib import Path
 
 from kernelkit._backends import base
 from kernelkit._backends.cpu.assembly import Assembly, Needs
-from kernelkit._backends.cpu.rewrite import Rewritten, bound_function, rewrite
-from kernelkit._backends.cpu.toolchain import IS_MACOS, IS_X86, CompilerFailure, Toolchain, find_toolchain, processor
+from kernelkit._backends.cpu.rewrite import Form, Rewriter, bound_function
+from kernelkit._backends.cpu.toolchain import (
+    IS_MACOS,
+    IS_X86,
+    CompilerFailure,
+    Toolchain,
+    find_toolchain,
+    processor,
+)
 from kernelkit._lang import probe
 from kernelkit._lang.diagnostics import compile_error
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_nvidia_header
@@ -18,6 +26,7 @@ from kernelkit._lang.types import align_up, parse_type
 from kernelkit._lang.unit import Options, Unit
 from kernelkit.errors import CompileError, DeviceError, Error, UnsupportedError
 
+_log = logging.getLogger("kernelkit")
 MOST_THREADS = 1024
 _MOST_STATIC_SHARED_BYTES = 48 << 10
 _MOST_PARAMETER_BYTES = 32764
@@ -35,10 +44,19 @@ _FLAGS = [
 _GCC_FLAGS = [
     *("-fwhole-program", "-fno-gnu-unique", "-fno-section-anchors", "-fno-extern-tls-init"),
     *("-fno-isolate-erroneous-paths-dereference", "-fstack-clash-protection", "-fmax-include-depth=256"),
+    # A second vector loop for the last few threads costs more to compile than it saves.
+    "--param=vect-epilogues-nomask=0",
     # NVRTC only warns of narrowing.
     *("-Wno-narrowing", "-fno-diagnostics-show-caret", "-fmax-errors=5"),
 ]
-_CLANG_FLAGS = ["-Wno-c++11-narrowing", "-Wno-register", "-fno-caret-diagnostics", "-ferror-limit=5", "-fno-sanitize=undefined"]
+_CLANG_FLAGS = [
+    "-Wno-c++11-narrowing",
+    "-Wno-register",
+    "-fno-caret-diagnostics",
+    "-ferror-limit=5",
+    "-fno-sanitize=undefined",
+]
+_PLACE = re.compile(r"^(.*?):(\d+):", re.MULTILINE)
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./]+)'?:? (?:No such file|file not found)")
 # Built into CUDA, with no counterpart here.
 _GPU_ONLY_NAME = re.compile(
@@ -47,10 +65,17 @@ _GPU_ONLY_NAME = re.compile(
 )
 
 
-def _mode(needs: Needs) -> str:
+def _waits(needs: Needs) -> bool:
+    return not needs.marks.isdisjoint(("barriers", "warps", "polling", "volatile"))
+
+
+def _mode(needs: Needs, form: Form) -> str:
+    """A member of `_native.CpuMode`."""
+    if form != "fiber":
+        return "loop"
     if needs.marks & {"polling", "volatile"}:
         return "polling"
-    return next((mode for mode in ("warps", "barriers") if mode in needs.marks), "loop")
+    return "warps" if "warps" in needs.marks else "barriers"
 
 
 def _entry_name(index: int) -> str:
@@ -71,27 +96,28 @@ def _exports(unit: Unit) -> str:
     return "\n".join([*lines, ""])
 
 
-def _entries(on_fibers: list[bool]) -> str:
-    bodies = {True: "as_fiber(static_cast<__kk::Fiber*>(owner))", False: "as_loop(static_cast<__kk::Worker*>(owner))"}
+def _entries(forms: list[Form]) -> str:
     return "".join(
-        f"void {_entry_name(index)}(void* owner) {{ __kk_runner_{index}::{bodies[fibers]}; }}\n"
-        for index, fibers in enumerate(on_fibers)
+        f"void {_entry_name(index)}(void* owner) {{ __kk_runner_{index}::as_{form}(owner); }}\n"
+        for index, form in enumerate(forms)
     )
 
 
-def _unsupported(needs: Needs, rewritten: Rewritten, index: int) -> str | None:
+def _unsupported(needs: Needs, rewriter: Rewriter, index: int) -> str | None:
     statements = [int(mark.removeprefix("ptx_")) for mark in needs.marks if mark.startswith("ptx_")]
     if statements:
-        file, line = rewritten.inline_ptx[min(statements)]
+        file, line = rewriter.inline_ptx[min(statements)]
         return f"inline PTX ({file}:{line}); guard it with `#ifndef __KERNELKIT_CPU__`"
     if "grid_sync" in needs.marks:
         return "a grid-wide sync, which needs a cooperative launch"
-    return "thread block clusters" if rewritten.uses_clusters[index] else None
+    return "thread block clusters" if rewriter.uses(index, "__cluster_dims__") else None
 
 
 class _Build:
     def __init__(self, toolchain: Toolchain, unit: Unit, options: Options, directory: Path) -> None:
         self.toolchain, self.unit, self.directory = toolchain, unit, directory
+        # A debugger, and whoever reads a fault's line, should meet the code as it is written.
+        self.may_cut = options.optimize and not options.debug
         clang = toolchain.is_clang
         self.flags = [
             *_FLAGS,
@@ -112,7 +138,9 @@ class _Build:
 
     def preprocess(self) -> str:
         unit = self.unit
-        bounds = [f"{bound_function(n)}{kernel.template_arguments}()" for n, kernel in enumerate(unit.kernels)]
+        bounds = [
+            f"{bound_function(n)}{kernel.template_arguments}()" for n, kernel in enumerate(unit.kernels)
+        ]
         trailer = probe.trailer(unit, "__KK_EXPORT", bounds) + _exports(unit)
         prelude = "#include <builtin/prelude.h>\n"
         for name, text in (*unit.headers, ("unit.cpp", prelude + probe.header() + unit.text + trailer)):
@@ -126,13 +154,41 @@ class _Build:
         self.run("-E", "-nostdinc", "-nostdinc++", *folders, *macros, "unit.cpp", "-o", "unit.ii")
         return (self.directory / "unit.ii").read_text(encoding="utf-8", errors="replace")
 
-    def examine(self, text: str, on_fibers: list[bool], instrumented: bool) -> list[Needs]:
-        (self.directory / "kernels.ii").write_text(text + _entries(on_fibers), encoding="utf-8")
+    def examine(self, rewriter: Rewriter, forms: list[Form], instrumented: bool) -> list[Needs]:
+        (self.directory / "kernels.ii").write_text(rewriter.text(forms) + _entries(forms), encoding="utf-8")
         switches = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
-        hooks = [w for s in switches for w in (("-mllvm", f"-{s}") if self.toolchain.is_clang else ("--param", s))]
-        self.run(*(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s")
+        hooks = [
+            w for s in switches for w in (("-mllvm", f"-{s}") if self.toolchain.is_clang else ("--param", s))
+        ]
+        self.run(
+            *(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s"
+        )
         assembly = Assembly((self.directory / "kernels.s").read_text(errors="replace"))
-        return [assembly.needs_of(_entry_name(index)) for index in range(len(on_fibers))]
+        return [assembly.needs_of(_entry_name(index)) for index in range(len(forms))]
+
+    def settle(self, rewriter: Rewriter) -> tuple[list[Form], list[Needs], bool]:
+        """Compiles until each kernel's form fits what its optimised code can reach."""
+        forms = [rewriter.likely_form(index, self.may_cut) for index in range(len(self.unit.kernels))]
+        instrumented, failures = rewriter.uses_volatile, 0
+        while True:
+            try:
+                needs = self.examine(rewriter, forms, instrumented)
+            except CompilerFailure as failure:
+                cut = {index for index, form in enumerate(forms) if form == "block"}
+                if not cut:
+                    raise
+                _log.debug("not cut into loops: %s", failure)
+                named = {rewriter.kernel_at(file, int(line)) for file, line in _PLACE.findall(str(failure))}
+                failures += 1
+                # A log may name only the first of many, and each try costs a whole compile.
+                for index in (failures < 3 and cut & named) or cut:
+                    forms[index] = rewriter.likely_form(index, may_cut=False)
+                continue
+            fitting = ["fiber" if _waits(each) else form for each, form in zip(needs, forms, strict=True)]
+            still_instrumented = any("volatile" in each.marks for each in needs)
+            if (fitting, still_instrumented) == (forms, instrumented):
+                return forms, needs, instrumented
+            forms, instrumented = fitting, still_instrumented
 
     def link(self, instrumented: bool) -> bytes:
         libraries = ["-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,-z,defs,-Bsymbolic,-z,noexecstack"]
@@ -140,21 +196,14 @@ class _Build:
             libraries = ["-nostdlib++"] if IS_MACOS else ["-nostdlib"]
         hooks = [str(_BUILT_IN / "volatile.cpp")] if instrumented else []
         flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-w"]
-        self.toolchain.run([*flags, "-shared", "kernels.s", *hooks, *libraries, "-o", "kernels.so"], self.directory)
+        self.toolchain.run(
+            [*flags, "-shared", "kernels.s", *hooks, *libraries, "-o", "kernels.so"], self.directory
+        )
         return (self.directory / "kernels.so").read_bytes()
 
     def artifact(self) -> base.Artifact:
-        rewritten = rewrite(self.preprocess(), self.unit)
-        # The guess saves a second compile. What counts is what the optimised code can reach.
-        instrumented = rewritten.uses_volatile
-        needs = self.examine(rewritten.text, rewritten.likely_blocking, instrumented)
-        settled = [_mode(each) != "loop" for each in needs], any("volatile" in each.marks for each in needs)
-        if settled != (rewritten.likely_blocking, instrumented):
-            instrumented = settled[1]
-            first, needs = needs, self.examine(rewritten.text, *settled)
-            needs = [Needs(a.marks | b.marks, b.shared_bytes) for a, b in zip(first, needs, strict=True)]
-            if [_mode(each) != "loop" for each in needs] != settled[0]:
-                self.examine(rewritten.text, [_mode(each) != "loop" for each in needs], instrumented)
+        rewriter = Rewriter(self.preprocess(), self.unit)
+        forms, needs, instrumented = self.settle(rewriter)
         binary = self.link(instrumented)
         report = probe.read_report(binary, self.unit)
         kernels = [
@@ -163,8 +212,12 @@ class _Build:
                 parameters=report.parameters[index],
                 max_threads=min(report.numbers[index] or MOST_THREADS, MOST_THREADS),
                 shared_bytes=each.shared_bytes,
-                unsupported=_unsupported(each, rewritten, index),
-                details={"mode": _mode(each), "files": {k: s.name for k, s in self.unit.sources.items()}},
+                unsupported=_unsupported(each, rewriter, index),
+                details={
+                    "form": forms[index],
+                    "mode": _mode(each, forms[index]),
+                    "files": {k: s.name for k, s in self.unit.sources.items()},
+                },
             )
             for index, each in enumerate(needs)
         ]
@@ -215,7 +268,12 @@ class CpuCompiler(base.Compiler):
         return options.cpu_flags
 
     def identity(self, unit: Unit) -> object:
-        return find_toolchain().identity, platform.machine(), processor(), base.digest_of_headers("std", "cpu")
+        return (
+            find_toolchain().identity,
+            platform.machine(),
+            processor(),
+            base.digest_of_headers("std", "cpu"),
+        )
 
     def compile(self, unit: Unit, options: Options) -> base.Artifact:
         toolchain = find_toolchain()

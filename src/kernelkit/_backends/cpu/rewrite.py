@@ -4,37 +4,33 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
+from kernelkit._backends.cpu.fission import Changes, cut_into_loops
 from kernelkit._lang import probe
 from kernelkit._lang.outline import KernelDeclaration, Outline
 from kernelkit._lang.source import Source
-from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import Edit, apply_edits, split_lines
 from kernelkit._lang.unit import Unit
 from kernelkit.errors import KernelNotFound
 
+# How a kernel is entered; see include/cpu/builtin/entry.h.
+Form = Literal["block", "loop", "fiber"]
+
 DYNAMIC_SHARED_TAG = "__kk_dynamic"
 _LINE_MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE)
 _POSITIONS = {
-    "threadIdx": "const uint3 threadIdx = __kk_place.thread;",
-    "blockIdx": "const uint3 blockIdx = __kk_place.block;",
-    "blockDim": "const dim3 blockDim = __kk_place.block_size;",
-    "gridDim": "const dim3 gridDim = __kk_place.grid_size;",
+    "threadIdx": "const ::uint3 threadIdx = __kk_place.thread;",
+    "blockIdx": "const ::uint3 blockIdx = __kk_place.block;",
+    "blockDim": "const ::dim3 blockDim = __kk_place.block_size;",
+    "gridDim": "const ::dim3 gridDim = __kk_place.grid_size;",
 }
 _ASM = ("asm", "__asm", "__asm__")
 _KERNEL_ATTRIBUTES = ("__launch_bounds__", "__cluster_dims__", "__block_size__")
-_LOOKS_BLOCKING = re.compile(r"__syncthreads.*|.*_sync|__syncwarp|__activemask|sync|tiled_partition|volatile")
-
-
-@dataclass(frozen=True)
-class Rewritten:
-    text: str
-    inline_ptx: list[tuple[str, int]]  # the file and line behind each `ptx_<n>` mark
-    uses_volatile: bool
-    likely_blocking: list[bool]  # a guess for each of the unit's kernels
-    uses_clusters: list[bool]
+_NEEDS_FIBERS = re.compile(
+    r"__syncthreads_\w+|__\w+_sync|__syncwarp|active_lanes|__nanosleep|tiled_partition|coalesced_threads|volatile|atomicCAS"
+)
 
 
 def bound_function(index: int) -> str:
@@ -42,139 +38,176 @@ def bound_function(index: int) -> str:
     return f"__kk_bound_{index}"
 
 
-class _Rewriter:
+class Rewriter:
     def __init__(self, preprocessed: str, unit: Unit) -> None:
-        self.unit = unit
-        self.markers = list(_LINE_MARKER.finditer(preprocessed))
-        self.full = preprocessed
+        self._unit, self._whole = unit, Source.generated(preprocessed)
+        self._markers = list(_LINE_MARKER.finditer(preprocessed))
         # Our own headers are blanked, not cut, so that places in both texts agree.
-        pieces, ends = [], [*(marker.start() for marker in self.markers[1:]), len(preprocessed)]
-        for marker, end in zip(self.markers, ends, strict=True):
+        pieces, ends = [], [*(marker.start() for marker in self._markers[1:]), len(preprocessed)]
+        for marker, end in zip(self._markers, ends, strict=True):
             own = preprocessed[marker.end() : end] if marker[2] in unit.sources else ""
             pieces.append(own.rjust(end - marker.start()))
-        self.source = Source.generated("".join(pieces).rjust(len(preprocessed)))
-        tokens = [token for line in split_lines(self.source) if line[0].text != "#" for token in line]
-        self.outline = Outline(tokens)
-        self.syntax: Syntax = self.outline.syntax
-        self.texts = self.syntax.texts
-        self.changes: list[tuple[int, int, str]] = []
-        self.inline_ptx: list[tuple[str, int]] = []
+        source = Source.generated("".join(pieces).rjust(len(preprocessed)))
+        self._outline = Outline(
+            [token for line in split_lines(source) if line[0].text != "#" for token in line]
+        )
+        self._syntax, self._texts = self._outline.syntax, self._outline.syntax.texts
+        self._changes = Changes()
+        self._trailer = ""
+        self.inline_ptx: list[tuple[str, int]] = []  # the file and line behind each `ptx_<n>` mark
+        self.uses_volatile = any(
+            self._texts[index - 1] not in _ASM for index in self._occurrences("volatile")
+        )
+        self._wanted = [self._definition(kernel.name) for kernel in unit.kernels]
+        self._loops = [self._cut(kernel) for kernel in self._wanted]
+        for index, kernel in enumerate(self._wanted):
+            self._add_bound(index, kernel)
+        for kernel in self._outline.kernels:
+            self._rewrite_kernel(kernel)
+        for index in self._occurrences("__shared__"):
+            self._rewrite_shared(index)
+        for index in self._occurrences(*_ASM):
+            self._rewrite_asm(index)
 
-    def replace(self, first: int, last: int, text: str = "") -> None:
+    def uses(self, index: int, word: str) -> bool:
+        return word in self._syntax.words(self._wanted[index].span)
+
+    def likely_form(self, index: int, may_cut: bool) -> Form:
+        """A guess from the tokens, which saves a second compile when it is right."""
+        words = self._outline.words_behind(self._wanted[index].span)
+        if any(map(_NEEDS_FIBERS.fullmatch, words)):
+            return "fiber"
+        if may_cut and self._loops[index]:
+            return "block"
+        return "loop" if words.isdisjoint(("__syncthreads", "sync")) else "fiber"
+
+    def kernel_at(self, file: str, line: int) -> int | None:
+        """Which of the unit's kernels has that line."""
+        for index, kernel in enumerate(self._wanted):
+            if self._place(kernel.span.start) <= (file, line) <= self._place(kernel.span.stop - 1):
+                return index
+        return None
+
+    def text(self, forms: Sequence[Form]) -> str:
+        cut = [loops for loops, form in zip(self._loops, forms, strict=True) if loops and form == "block"]
+        own, tokens = self._changes, self._syntax.tokens
+        loops = Changes()
+        for each in cut:
+            loops.before |= each.before
+            loops.instead |= each.instead
+            loops.after |= each.after
+        edits = []
+        for index in {index for changes in (own, loops) for part in vars(changes).values() for index in part}:
+            token = tokens[index]
+            middle = own.before.get(index, "") + own.instead.get(index, token.text) + own.after.get(index, "")
+            text = loops.before.get(index, "") + loops.instead.get(index, middle) + loops.after.get(index, "")
+            edits.append(Edit(self._whole, token.start, token.end, text))
+        trailer = next(marker.end() for marker in self._markers if marker[2] == probe.TRAILER_NAME)
+        return apply_edits(self._whole, [*edits, Edit(self._whole, trailer, trailer, self._trailer)])
+
+    def _definition(self, name: str) -> KernelDeclaration:
+        for kernel in self._outline.kernels:
+            if kernel.name == name and kernel.body is not None and kernel.instance is None:
+                return kernel
+        raise KernelNotFound(f"the source does not define {name} when compiled for the CPU")
+
+    def _cut(self, kernel: KernelDeclaration) -> Changes | None:
+        # An explicit specialisation has a body of its own, which the same entry would call.
+        bodies = [
+            other for other in self._outline.kernels if other.name == kernel.name and other.body is not None
+        ]
+        return (
+            None
+            if len(bodies) > 1 or self._has_nested_function(kernel)
+            else cut_into_loops(self._outline, kernel)
+        )
+
+    def _replace(self, first: int, last: int, text: str = "") -> None:
         """Token by token, so that line ends and markers between them stay."""
-        for index in range(first, last + 1):
-            token = self.syntax.tokens[index]
-            self.changes.append((token.start, token.end, text if index == first else ""))
+        self._changes.instead.update({index: text * (index == first) for index in range(first, last + 1)})
 
-    def insert(self, index: int, text: str, after: bool = False) -> None:
-        token = self.syntax.tokens[index]
-        self.changes.append((token.end, token.end, text) if after else (token.start, token.start, text))
+    def _place(self, index: int) -> tuple[str, int]:
+        start = self._syntax.tokens[index].start
+        marker = self._markers[bisect_right(self._markers, start, key=re.Match.start) - 1]
+        return marker[2], int(marker[1]) + self._whole.text.count("\n", marker.end(), start)
 
-    def place(self, index: int) -> tuple[str, int]:
-        start = self.syntax.tokens[index].start
-        marker = self.markers[bisect_right(self.markers, start, key=re.Match.start) - 1]
-        return self.unit.sources[marker[2]].name, int(marker[1]) + self.full.count("\n", marker.end(), start)
+    def _occurrences(self, *words: str) -> Iterator[int]:
+        return (index for index, text in enumerate(self._texts) if text in words)
 
-    def occurrences(self, *words: str) -> Iterator[int]:
-        return (index for index, text in enumerate(self.texts) if text in words)
-
-    def rewrite_kernel(self, kernel: KernelDeclaration) -> None:
-        syntax, texts = self.syntax, self.texts
+    def _rewrite_kernel(self, kernel: KernelDeclaration) -> None:
+        syntax, texts = self._syntax, self._texts
         if kernel.instance is not None and "<" not in syntax.words(kernel.span)[:2]:
             # An explicit instantiation would only cost time: the entry instantiates what is launched.
-            return self.replace(kernel.span.start, kernel.span.stop - 1)
+            self._replace(kernel.span.start, kernel.span.stop - 1)
+            return
         head = list(syntax.walk(range(kernel.span.start, kernel.body or kernel.span.stop)))
         for index in head:
             if texts[index] == "__global__":
                 is_inline = any(texts[other] in ("inline", "__inline__") for other in head)
-                self.replace(index, index, "" if is_inline else "inline")
+                self._replace(index, index, "" if is_inline else "inline")
             elif texts[index] in _KERNEL_ATTRIBUTES:
-                self.replace(index, syntax.closing(index + 1))
+                self._replace(index, syntax.closing(index + 1))
         opening = kernel.parameter_list
-        self.insert(opening, "const ::__kk::Place __kk_place" + "," * bool(kernel.parameters), after=True)
+        self._changes.after[opening] = "const ::__kk::Place __kk_place" + "," * bool(kernel.parameters)
         if not kernel.parameters and texts[opening + 1] == "void":
-            self.replace(opening + 1, opening + 1)
-        if kernel.body is not None and not self.has_nested_function(kernel.body):
+            self._replace(opening + 1, opening + 1)
+        if kernel.body is not None and not self._has_nested_function(kernel):
             own = {parameter.name for parameter in kernel.parameters}
-            copies = [copy for name, copy in _POSITIONS.items() if name not in own]
-            self.insert(kernel.body, "{" + "".join(copies))
-            self.insert(syntax.closing(kernel.body), "}", after=True)
-        return None
+            self._changes.before[kernel.body] = "{" + "".join(
+                _POSITIONS[name] for name in _POSITIONS if name not in own
+            )
+            self._changes.after[syntax.closing(kernel.body)] = "}"
 
-    def has_nested_function(self, body: int) -> bool:
+    def _has_nested_function(self, kernel: KernelDeclaration) -> bool:
         """A lambda or a local class could not see local copies of threadIdx and the like."""
-        texts = self.texts
+        texts = self._texts
         return any(
-            texts[index] in ("struct", "class", "union") or (texts[index] == "]" and texts[index + 1] in ("(", "{"))
-            for index in self.syntax.inside(body)
+            texts[index] in ("struct", "class", "union")
+            or (texts[index] == "]" and texts[index + 1] in ("(", "{", "mutable"))
+            for index in self._syntax.inside(kernel.body or 0)
         )
 
-    def add_bound(self, index: int, definition: KernelDeclaration) -> None:
-        syntax = self.syntax
-        declarations = [k for k in self.outline.kernels if k.name == definition.name and k.instance is None]
+    def _add_bound(self, index: int, definition: KernelDeclaration) -> None:
+        syntax = self._syntax
+        declarations = [k for k in self._outline.kernels if k.name == definition.name and k.instance is None]
         bounds = next((k.launch_bounds for k in reversed(declarations) if k.launch_bounds is not None), None)
-        value = "0" if bounds is None else syntax.spell(syntax.split(syntax.inside(bounds + 1))[0])
+        arguments = [] if bounds is None else syntax.split(syntax.inside(bounds + 1))
+        value = syntax.spell(arguments[0]) if arguments else "0"
         head = syntax.spell(definition.template_head) if definition.template_head else ""
         function = f"{head} constexpr long long {bound_function(index)}() {{ return {value}; }} "
-        self.insert(definition.span.start, function)
+        self._changes.before[definition.span.start] = function
         if definition.scope:
-            trailer = next(marker.end() for marker in self.markers if marker[2] == probe.TRAILER_NAME)
-            self.changes.append((trailer, trailer, f"using {'::'.join(definition.scope)}::{bound_function(index)};"))
+            self._trailer += f"using {'::'.join(definition.scope)}::{bound_function(index)};"
 
-    def rewrite_shared(self, index: int) -> None:
-        syntax, texts = self.syntax, self.texts
+    def _rewrite_shared(self, index: int) -> None:
+        syntax, texts = self._syntax, self._texts
         start = index
         while texts[start - 1] not in (";", "{", "}", ":", ""):
             start -= 1
         statement = syntax.before(range(start, len(texts) - 1), ";")
         storage = [i for i in syntax.walk(statement) if texts[i] in ("extern", "static")]
         for keyword in storage:
-            self.replace(keyword, keyword + texts[keyword + 1].startswith('"'))
-        self.replace(index, index, "static thread_local")
+            self._replace(keyword, keyword + texts[keyword + 1].startswith('"'))
+        self._replace(index, index, "static thread_local")
         if not any(texts[keyword] == "extern" for keyword in storage):
             return
         for number, declarator in enumerate(syntax.split(statement)):
             name = syntax.declared_name(declarator, typed=number > 0)
             if name is not None:
-                self.replace(name, name, f"(&{texts[name]})")
+                self._replace(name, name, f"(&{texts[name]})")
                 tag = f'__attribute__((abi_tag("{DYNAMIC_SHARED_TAG}")))'
-                self.insert(declarator.stop, f" {tag} = ::__kk::dynamic_shared<decltype({texts[name]})>()")
+                self._changes.after[declarator[-1]] = (
+                    f" {tag} = ::__kk::dynamic_shared<decltype({texts[name]})>()"
+                )
 
-    def rewrite_asm(self, index: int) -> None:
-        opening = index + 1 + ("volatile" in self.texts[index + 1])
-        if self.texts[opening] != "(":
+    def _rewrite_asm(self, index: int) -> None:
+        opening = index + 1 + ("volatile" in self._texts[index + 1])
+        if self._texts[opening] != "(":
             return
-        template = self.syntax.words(self.syntax.before(self.syntax.inside(opening), ":", "::"))
+        template = self._syntax.words(self._syntax.before(self._syntax.inside(opening), ":", "::"))
         replacement = '"" ::: "memory"'
         if any(piece.strip('" ') for piece in template):
             replacement = f'".set __kk_mark_ptx_{len(self.inline_ptx)}, 1"'
-            self.inline_ptx.append(self.place(index))
-        self.replace(index, self.syntax.closing(opening), f"__asm__ __volatile__({replacement})")
-
-    def run(self) -> Rewritten:
-        likely_blocking, uses_clusters = [], []
-        kernels = self.outline.kernels
-        in_kernels = {index for kernel in kernels for index in kernel.span}
-        helpers = {text for index, text in enumerate(self.texts) if index not in in_kernels}
-        for index, wanted in enumerate(self.unit.kernels):
-            definitions = [k for k in kernels if k.name == wanted.name and k.body is not None and k.instance is None]
-            if not definitions:
-                raise KernelNotFound(f"the source does not define {wanted.name} when compiled for the CPU")
-            self.add_bound(index, definitions[0])
-            words = set(self.syntax.words(definitions[0].span))
-            likely_blocking.append(any(map(_LOOKS_BLOCKING.fullmatch, words | helpers)))
-            uses_clusters.append("__cluster_dims__" in words)
-        for kernel in kernels:
-            self.rewrite_kernel(kernel)
-        for index in self.occurrences("__shared__"):
-            self.rewrite_shared(index)
-        for index in self.occurrences(*_ASM):
-            self.rewrite_asm(index)
-        uses_volatile = any(self.texts[index - 1] not in _ASM for index in self.occurrences("volatile"))
-        whole = Source.generated(self.full)
-        text = apply_edits(whole, (Edit(whole, *change) for change in self.changes))
-        return Rewritten(text, self.inline_ptx, uses_volatile, likely_blocking, uses_clusters)
-
-
-def rewrite(preprocessed: str, unit: Unit) -> Rewritten:
-    return _Rewriter(preprocessed, unit).run()
+            label, line = self._place(index)
+            self.inline_ptx.append((self._unit.sources[label].name, line))
+        self._replace(index, self._syntax.closing(opening), f"__asm__ __volatile__({replacement})")

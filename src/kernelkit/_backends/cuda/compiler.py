@@ -9,10 +9,16 @@ from functools import cache
 from pathlib import Path
 
 from kernelkit._backends import base
-from kernelkit._backends.cuda.toolchain import INSTALL_HINT, Output, find_nvrtc, header_folders
+from kernelkit._backends.cuda.toolchain import (
+    INSTALL_HINT,
+    Output,
+    find_nvrtc,
+    has_all_headers,
+    header_folders,
+)
 from kernelkit._lang import probe
 from kernelkit._lang.diagnostics import compile_error
-from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_nvidia_header
+from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_supplied
 from kernelkit._lang.types import Description, align_up
 from kernelkit._lang.unit import Options, Unit
 from kernelkit.errors import DeviceError, Error, UnsupportedError
@@ -58,7 +64,8 @@ def _describe(symbol: str, parameters: list[tuple[str, Description]], output: Ou
         max_threads=min(1024, 32 * warps, _figure(r"\.maxntid (\d+)", head) or 1024),
         shared_bytes=_figure(r"(\d+) bytes smem", report),
         registers=registers,
-        local_bytes=_figure(r"(\d+) bytes cumulative stack", report) or _figure(r"(\d+) bytes stack", own_report),
+        local_bytes=_figure(r"(\d+) bytes cumulative stack", report)
+        or _figure(r"(\d+) bytes stack", own_report),
         spill_bytes=_figure(r"(\d+) bytes spill stores", own_report),
         # Without a cooperative launch it would trap, and take the process's context with it.
         unsupported="a grid-wide sync, which needs a cooperative launch"
@@ -70,7 +77,7 @@ def _describe(symbol: str, parameters: list[tuple[str, Description]], output: Ou
 def _explain(log: str, unit: Unit) -> Error:
     missing = re.search(r'cannot open source file "([^"]+)"|could not open source file "([^"]+)"', log)
     name = missing and (missing[1] or missing[2])
-    if name and is_nvidia_header(name) and len(header_folders(everything=True)) < 2:
+    if name and is_supplied(name) and not has_all_headers():
         return DeviceError(f"NVIDIA's header {name} is missing; {INSTALL_HINT}")
     return compile_error(re.sub(r"(?m)^ptxas +(info|\.) .*\n", "", log), unit, "NVRTC")
 
@@ -85,7 +92,10 @@ class CudaCompiler(base.Compiler):
         self._number = int(match[1])
         self.macros = base.SM_90_MACROS | {"__CUDA_ARCH__": f"{self._number}0"}
         if match[2] == "a":
-            self.macros |= {f"__CUDA_ARCH_FEAT_SM{self._number}_ALL": "1", "__CUDA_ARCH_SPECIFIC__": f"{self._number}0"}
+            self.macros |= {
+                f"__CUDA_ARCH_FEAT_SM{self._number}_ALL": "1",
+                "__CUDA_ARCH_SPECIFIC__": f"{self._number}0",
+            }
 
     def version(self) -> str:
         return "NVRTC {}.{}".format(*find_nvrtc().version)
@@ -103,7 +113,10 @@ class CudaCompiler(base.Compiler):
         flags += ["--device-as-default-execution-space", "--device-int128"]
         flags += [f"-I{folder}" for folder in (INCLUDE_DIRECTORY / "std", *_folders(unit))]
         # Leaving out textures and the device runtime saves more time than the probe costs.
-        needs_all = any(word.startswith(("tex", "surf", "cuda", "CUDA", "__cuda")) for word in unit.words - {"cuda_fp16", "cuda_bf16"})
+        needs_all = any(
+            word.startswith(("tex", "surf", "cuda", "CUDA", "__cuda"))
+            for word in unit.words - {"cuda_fp16", "cuda_bf16"}
+        )
         if _nvidia_headers(unit) <= _LIGHT_HEADERS and not needs_all:
             flags.append("--minimal")
         if options.fast_math:

@@ -30,7 +30,9 @@ class CudaModule(base.Module):
         driver = self._context.driver
         with self._context.current():
             handle = driver.get(c_void_p, "cuModuleGetFunction", self._handle, kernel.symbol.encode())
-            dynamic = self._limits.max_shared_bytes - driver.get(c_int, "cuFuncGetAttribute", _STATIC_SHARED_BYTES, handle)
+            dynamic = self._limits.max_shared_bytes - driver.get(
+                c_int, "cuFuncGetAttribute", _STATIC_SHARED_BYTES, handle
+            )
             # Only a permission: a launch still takes just the shared memory that it asks for.
             driver.call("cuFuncSetAttribute", handle, _MAX_DYNAMIC_SHARED_BYTES, dynamic)
             threads = driver.get(c_int, "cuFuncGetAttribute", _MAX_THREADS, handle)
@@ -38,4 +40,6 @@ class CudaModule(base.Module):
 
     def variable(self, variable: base.CompiledVariable) -> base.Allocation:
         arguments = byref(c_size_t()), self._handle, variable.symbol.encode()
-        return base.Allocation(self, self._context.get(c_uint64, "cuModuleGetGlobal_v2", *arguments), _native.Usage())
+        return base.Allocation(
+            self, self._context.get(c_uint64, "cuModuleGetGlobal_v2", *arguments), _native.Usage()
+        )

@@ -81,7 +81,9 @@ class Nvrtc:
     ) -> Output:
         library, program = self._library, c_void_p()
         names, texts = _strings([name for name, _ in headers]), _strings([text for _, text in headers])
-        if library.nvrtcCreateProgram(byref(program), text.encode(), b"kernelkit.cu", len(headers), texts, names):
+        if library.nvrtcCreateProgram(
+            byref(program), text.encode(), b"kernelkit.cu", len(headers), texts, names
+        ):
             raise DeviceError("NVRTC cannot create a program")
         try:
             for expression in expressions:
@@ -132,6 +134,12 @@ def header_folders(everything: bool) -> list[Path]:
     folders = []
     for header, part in list(_HEADER_SETS.items())[: None if everything else 1]:
         found = [folder for folder in near if (folder / header).is_file()]
-        found = found or [folder for folder in (*_ask_pathfinder(part), *usual) if (folder / header).is_file()]
+        found = found or [
+            folder for folder in (*_ask_pathfinder(part), *usual) if (folder / header).is_file()
+        ]
         folders += found[:1]
     return list(dict.fromkeys(folders))
+
+
+def has_all_headers() -> bool:
+    return all(any((folder / header).is_file() for folder in header_folders(True)) for header in _HEADER_SETS)

@@ -1,4 +1,4 @@
-// The two ways into a kernel: a loop over a block's threads, and a fiber for each.
+// The ways into a kernel: once for a block, in a loop over its threads, or on a fiber for each.
 #pragma once
 
 namespace __kk {
@@ -23,7 +23,7 @@ struct Parameter {
 };
 
 __KK_INLINE Place enter_block(const Worker* worker) {
-    Place place;
+    Place place{};
     copy_index(place.block, worker->block), copy_index(blockIdx, place.block);
     copy_index(place.block_size, worker->block_size), copy_index(blockDim, place.block_size);
     copy_index(place.grid_size, worker->grid_size), copy_index(gridDim, place.grid_size);
@@ -33,38 +33,31 @@ __KK_INLINE Place enter_block(const Worker* worker) {
 template <auto _Kernel, class _Type = decltype(_Kernel)>
 struct Entry;
 
-// The parameters are read by braced initialisation, the one kind of call that has an order.
+// The bodies are constructors, because braced initialisation reads the parameters in order and a call may not.
 template <auto _Kernel, class... _Args>
 struct Entry<_Kernel, void (*)(Place, _Args...)> {
-    __KK_INLINE void each_thread(Place place, const Parameter<_Args>&... parameters) {
-        const dim3 size = place.block_size;
-        for (unsigned z = 0; z < size.z; ++z)
-            for (unsigned y = 0; y < size.y; ++y)
-                for (unsigned x = 0; x < size.x; ++x) {
-                    place.thread = {x, y, z};
-                    copy_index(threadIdx, place.thread);
-                    _Kernel(place, parameters.get()...);
-                }
-    }
-
-    struct NearBlock {
-        // With these bounds the usual thread index cannot wrap, and only then can the loop be vectorised.
-        __attribute__((always_inline)) NearBlock(Worker* worker, const Parameter<_Args>&... parameters) {
-            Place place = enter_block(worker);
-            blockIdx.x = place.block.x &= (1u << 21) - 1;
-            blockDim.x = place.block_size.x = ((place.block_size.x - 1) & 1023) + 1;
-            each_thread(place, parameters...);
+    // For a kernel that has been cut into loops of its own.
+    struct WholeBlock {
+        __attribute__((always_inline)) WholeBlock(Place place, const Parameter<_Args>&... parameters) {
+            _Kernel(place, parameters.get()...);
         }
     };
 
-    struct FarBlock {
-        __attribute__((always_inline)) FarBlock(Worker* worker, const Parameter<_Args>&... parameters) {
-            each_thread(enter_block(worker), parameters...);
+    struct EachThread {
+        __attribute__((always_inline)) EachThread(Place place, const Parameter<_Args>&... parameters) {
+            const dim3 size = place.block_size;
+            for (unsigned z = 0; z < size.z; ++z)
+                for (unsigned y = 0; y < size.y; ++y)
+                    for (unsigned x = 0; x < size.x; ++x) {
+                        place.thread = {x, y, z};
+                        copy_index(threadIdx, place.thread);
+                        _Kernel(place, parameters.get()...);
+                    }
         }
     };
 
-    struct Thread {
-        __attribute__((always_inline)) Thread(Fiber* self, const Parameter<_Args>&... parameters) {
+    struct OneFiber {
+        __attribute__((always_inline)) OneFiber(Fiber* self, const Parameter<_Args>&... parameters) {
             for (;; self = switch_to_next(self)) {
                 Place place = enter_block(self->worker);
                 copy_index(place.thread, self->thread);
@@ -77,20 +70,33 @@ struct Entry<_Kernel, void (*)(Place, _Args...)> {
         }
     };
 
-    template <class _Body, class _Owner>
-    __KK_INLINE void with_parameters(_Owner* owner, [[maybe_unused]] const char* parameters) {
+    template <class _Body, class _First>
+    __KK_INLINE void with_parameters(_First first, [[maybe_unused]] const char* parameters) {
         [[maybe_unused]] unsigned long offset = 0;
-        _Body{owner, Parameter<_Args>(parameters, offset)...};
+        _Body{first, Parameter<_Args>(parameters, offset)...};
     }
 
-    __attribute__((noinline)) static void far_block(Worker* worker) { with_parameters<FarBlock>(worker, worker->parameters); }
-
-    __KK_INLINE void as_loop(Worker* worker) {
-        if (worker->block.x >> 21) return far_block(worker);
-        with_parameters<NearBlock>(worker, worker->parameters);
+    // Cold, so that this second copy of the kernel is quick to compile.
+    template <class _Body>
+    __attribute__((noinline, cold)) static void far_block(Worker* worker) {
+        with_parameters<_Body>(enter_block(worker), worker->parameters);
     }
 
-    __KK_INLINE void as_fiber(Fiber* self) { with_parameters<Thread>(self, self->worker->parameters); }
+    template <class _Body>
+    __KK_INLINE void block(Worker* worker) {
+        if (worker->block.x >> 21) return far_block<_Body>(worker);
+        // With these bounds the usual thread index cannot wrap, and only then can a loop be vectorised.
+        Place place = enter_block(worker);
+        blockIdx.x = place.block.x &= (1u << 21) - 1;
+        blockDim.x = place.block_size.x = ((place.block_size.x - 1) & 1023) + 1;
+        with_parameters<_Body>(place, worker->parameters);
+    }
+
+    __KK_INLINE void as_block(void* worker) { block<WholeBlock>(static_cast<Worker*>(worker)); }
+    __KK_INLINE void as_loop(void* worker) { block<EachThread>(static_cast<Worker*>(worker)); }
+    __KK_INLINE void as_fiber(void* self) {
+        with_parameters<OneFiber>(static_cast<Fiber*>(self), static_cast<Fiber*>(self)->worker->parameters);
+    }
 };
 
 }  // namespace __kk

@@ -25,4 +25,5 @@
 #include "warp.h"
 #include "atomics.h"
 #include "library.h"
+#include "regions.h"
 #include "entry.h"
