@@ -10,6 +10,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE LTO ${sources})
 # The CPU engine and the kernels that it runs share cpu/builtin/abi.h.
 target_include_directories(_native PRIVATE native src/kernelkit/include)
-target_compile_options(_native PRIVATE -Wall -Wextra)
+target_compile_options(_native PRIVATE -Wall -Wextra $<$<PLATFORM_ID:Linux>:-fno-plt>)
 target_link_libraries(_native PRIVATE Threads::Threads)
 install(TARGETS _native LIBRARY DESTINATION kernelkit)

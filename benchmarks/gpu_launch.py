@@ -15,7 +15,7 @@ import triton.language as tl
 import kernelkit as kk
 from benchmarks.measure import SAXPY, in_turns, repeated, report
 
-N, BATCH, ROUNDS = 1024, 500, 100
+N, BATCH, ROUNDS = 1024, 500, 200
 
 
 @triton.jit

@@ -11,6 +11,11 @@ namespace {
 constexpr std::int64_t default_block = 256;
 
 std::int64_t read_count(PyObject* object, const char* keyword) {
+    if (PyLong_CheckExact(object)) {
+        int overflow;
+        const long count = PyLong_AsLongAndOverflow(object, &overflow);
+        if (count >= 0) return count;
+    }
     // Clamped rather than refused when it overflows: the limits will refuse it.
     const Py_ssize_t count = PyBool_Check(object) ? -1 : PyNumber_AsSsize_t(object, nullptr);
     if (count >= 0) return count;
@@ -42,6 +47,12 @@ Extent read_block(PyObject* object, const Limits& limits) {
     return block;
 }
 
+// A division costs as much as checking an array, and block sizes are usually powers of two.
+std::int64_t blocks_for(std::int64_t threads, std::int64_t block) {
+    if (threads <= 1) return threads;
+    return 1 + (block & (block - 1) ? (threads - 1) / block : (threads - 1) >> __builtin_ctzll(block));
+}
+
 }  // namespace
 
 Geometry resolve_geometry(const GeometryRequest& request, const Limits& limits) {
@@ -55,7 +66,7 @@ Geometry resolve_geometry(const GeometryRequest& request, const Limits& limits) 
         geometry.threads = read_extent(request.threads, "bad threads");
     for (int axis = 0; axis < 3; ++axis) {
         std::int64_t &blocks = geometry.grid[axis], &threads = geometry.threads[axis];
-        if (request.threads) blocks = threads <= 1 ? threads : (threads - 1) / geometry.block[axis] + 1;
+        if (request.threads) blocks = blocks_for(threads, geometry.block[axis]);
         if (blocks > limits.grid[axis]) throw Refusal{"grid axis", axis, blocks, limits.grid[axis]};
         if (request.grid) threads = blocks * geometry.block[axis];
     }

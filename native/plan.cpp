@@ -12,6 +12,8 @@
 namespace kk {
 namespace {
 
+// Counted only once somebody has asked, since reaching a thread-local variable takes a call.
+bool counting_launches = false;
 thread_local std::uint64_t launches_by_this_thread = 0;
 
 bool accepts(Slot& slot, std::uint32_t dtype) {
@@ -183,7 +185,7 @@ void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& re
     if (!grid[0] || !grid[1] || !grid[2]) return;
 
     Ordering ordering(*this, launch, queue);
-    ++launches_by_this_thread;
+    if (counting_launches) ++launches_by_this_thread;
     mark_written(launch);  // first, because a kernel that faults may have written too
     if (before) before(ordering.queue_object());
     ordering.queue().launch(launch);
@@ -224,7 +226,7 @@ void bind_plans(nb::module_& module) {
         .def_rw("after", &Plan::after)
         .def("run", run_plan, nb::arg(), optional, optional, optional, optional, optional);
     module.def("pack_scalar", pack_one, nb::arg(), nb::arg(), optional);
-    module.def("launch_count", [] { return launches_by_this_thread; });
+    module.def("launch_count", [] { return counting_launches = true, launches_by_this_thread; });
 }
 
 }  // namespace kk

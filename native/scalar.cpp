@@ -10,8 +10,17 @@ namespace {
 using Kind = Argument::Kind;
 constexpr const char *wrong_type = "type", *out_of_range = "range";
 
+// With constant sizes, so that no call is made. Every supported machine is little-endian.
+void store(char* out, std::uint64_t pattern, unsigned size) {
+    if (size == 4) std::memcpy(out, &pattern, 4);
+    else if (size == 8) std::memcpy(out, &pattern, 8);
+    else if (size == 2) std::memcpy(out, &pattern, 2);
+    else *out = char(pattern);
+}
+
 nb::object as_int(const Argument& argument) {
     PyObject* object = argument.view.object;
+    if (PyLong_CheckExact(object)) return nb::borrow(object);
     PyObject* value = argument.kind == Kind::boolean ? PyLong_FromLong(PyObject_IsTrue(object)) : PyNumber_Index(object);
     if (!value) throw nb::python_error();
     return nb::steal(value);
@@ -33,7 +42,7 @@ const char* pack_integer(const Argument& argument, SlotKind kind, unsigned size,
         if (pattern == ~0ull && PyErr_Occurred()) return PyErr_Clear(), out_of_range;
         if (pattern >> (bits - 1) > 1) return out_of_range;
     }
-    std::memcpy(out, &pattern, size);  // every supported machine is little-endian
+    store(out, pattern, size);
     return nullptr;
 }
 
@@ -70,14 +79,14 @@ bool narrow(double value, int exponent_bits, int fraction_bits, std::uint32_t& r
 
 const char* pack_float(const Argument& argument, SlotKind kind, unsigned size, char* out) {
     const nb::object number = argument.kind == Kind::real ? nb::borrow(argument.view.object) : as_int(argument);
-    double value = PyFloat_AsDouble(number.ptr());
+    double value = PyFloat_CheckExact(number.ptr()) ? PyFloat_AS_DOUBLE(number.ptr()) : PyFloat_AsDouble(number.ptr());
     if (value == -1 && PyErr_Occurred()) return PyErr_Clear(), out_of_range;
     if (size == 8) return std::memcpy(out, &value, 8), nullptr;
     if (argument.kind == Kind::integer && std::fabs(value) >= 0x1p53) value = round_to_odd(number, value);
     const int exponent_bits = size == 2 && kind == SlotKind::floating ? 5 : 8;
     std::uint32_t pattern;
     if (!narrow(value, exponent_bits, 8 * size - 1 - exponent_bits, pattern)) return out_of_range;
-    std::memcpy(out, &pattern, size);
+    store(out, pattern, size);
     return nullptr;
 }
 

@@ -16,6 +16,8 @@ bool is_capturing(Handle stream) {
 }
 
 void Holdings::hold(PyObject* object, std::int64_t bytes) {
+    if (open_ && object == latest_) return;
+    latest_ = object;
     const auto [entry, added] = held_.try_emplace(object);
     entry->second.batch = batch_;
     open_ = true;

@@ -44,6 +44,7 @@ private:
 
     Handle stream_;
     std::unordered_map<PyObject*, Held> held_;
+    PyObject* latest_ = nullptr;  // spares the look-up when one kernel is launched again and again
     std::deque<Batch> closed_;
     std::vector<Handle> spare_events_;
     std::uint64_t batch_ = 0;

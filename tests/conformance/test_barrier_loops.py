@@ -82,7 +82,7 @@ class Generator:
 
 def forms_on_the_cpu(program):
     compiler = kk.device("cpu")._backend.compiler
-    return [program[name]._build(compiler, {}).kernel.details["form"] for name in program.names]
+    return [program[name]._instances.build(compiler, {}).kernel.details["form"] for name in program.names]
 
 
 def results(program, device):

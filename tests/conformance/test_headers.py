@@ -151,7 +151,15 @@ def test_a_name_that_cuda_leaves_free_is_free_on_the_cpu():
 
 
 def test_limits_and_constants_have_their_values(device):
-    headers = ["limits", "cfloat", "cmath", "cuda_bf16.h", "math_constants.h", "cuda/std/limits"]
+    headers = [
+        "limits",
+        "cfloat",
+        "cmath",
+        "cuda_fp16.h",
+        "cuda_bf16.h",
+        "math_constants.h",
+        "cuda/std/limits",
+    ]
     cases = Table({"unused": np.zeros(1, np.int32)}, includes(headers))
     integers = {"signed char": "i1", "unsigned short": "u2", "int": "i4", "long": "i8", "size_t": "u8"}
     for name, dtype in integers.items():

@@ -133,11 +133,16 @@ def test_includes(device, tmp_path):
     assert value_of(kk.kernel(main, flags=["-I", str(tmp_path / "lib")]), device) == 111
 
 
-def test_the_working_directory_is_no_include_path(device, tmp_path, monkeypatch):
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+def test_the_working_directory_is_no_include_path(target, tmp_path, monkeypatch):
     (tmp_path / "here.h").write_text("#define VALUE 1")
     monkeypatch.chdir(tmp_path)
     with pytest.raises(kk.CompileError, match=r"here\.h"):
-        kk.kernel(f'#include "here.h"\n{VALUE}').compile(device)
+        kk.kernel(f'#include "here.h"\n{VALUE}').compile(target)
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / "outer.h").write_text('#include "here.h"')
+    with pytest.raises(kk.CompileError, match=r"here\.h"):
+        kk.kernel(f"#include <outer.h>\n{VALUE}", include_dirs=["lib"]).compile(target)
 
 
 SAVED_AS = {

@@ -124,7 +124,22 @@ def test_the_source_can_depend_on_the_target(device):
 
 
 def test_user_macros_do_not_disturb_the_signature(device):
-    names = ["T", "N", "x", "y", "size", "type", "out", "name", "value", "report", "worker", "fiber", "Place", "self"]
+    names = [
+        "T",
+        "N",
+        "x",
+        "y",
+        "size",
+        "type",
+        "out",
+        "name",
+        "value",
+        "report",
+        "worker",
+        "fiber",
+        "Place",
+        "self",
+    ]
     source = (
         "".join(f"#define {name} 1\n" for name in names)
         + "__global__ void f(int2 pair, int* o) { *o = N + *(int*)&pair; }"

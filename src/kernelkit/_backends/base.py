@@ -5,21 +5,18 @@ Memory is passed as (allocation, byte offset), since not every device has addres
 
 from __future__ import annotations
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from kernelkit import _native
-from kernelkit._lang.includes import INCLUDE_DIRECTORY
 
 if TYPE_CHECKING:
     import numpy as np
 
     from kernelkit._lang.types import Description
-    from kernelkit._lang.unit import Options, Unit
+    from kernelkit._lang.unit import Unit
 
     HostBytes = np.ndarray[Any, np.dtype[np.uint8]]
 
@@ -57,8 +54,15 @@ class Memory:
     reserved: int
 
 
-@dataclass(frozen=True)
-class CompiledKernel:
+class Options(NamedTuple):
+    fast_math: bool = False
+    optimize: bool = True
+    debug: bool = False
+    flags: tuple[str, ...] = ()
+    cpu_flags: tuple[str, ...] = ()
+
+
+class CompiledKernel(NamedTuple):
     symbol: str
     parameters: list[tuple[str, Description]]
     max_threads: int
@@ -67,17 +71,15 @@ class CompiledKernel:
     local_bytes: int | None = None
     spill_bytes: int | None = None
     unsupported: str | None = None  # why this target cannot run it
-    details: dict[str, Any] = field(default_factory=dict)  # the back end's own
+    details: Any = None  # the back end's own
 
 
-@dataclass(frozen=True)
-class CompiledVariable:
+class CompiledVariable(NamedTuple):
     symbol: str
     type: Description
 
 
-@dataclass(frozen=True)
-class Artifact:
+class Artifact(NamedTuple):
     """A compiler's output. All but the binary can be written as JSON."""
 
     binary: bytes
@@ -107,17 +109,6 @@ class Compiler(ABC):
 
     @abstractmethod
     def compile(self, unit: Unit, options: Options) -> Artifact: ...
-
-
-@cache
-def digest_of_headers(*folders: str) -> str:
-    """Of the contents of kernelkit's own headers."""
-    digest = hashlib.sha256((INCLUDE_DIRECTORY / "probe.h").read_bytes())
-    for folder in folders:
-        for path in sorted((INCLUDE_DIRECTORY / folder).rglob("*")):
-            if path.is_file():
-                digest.update(path.read_bytes())
-    return digest.hexdigest()
 
 
 class Allocation:

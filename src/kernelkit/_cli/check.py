@@ -12,7 +12,6 @@ from typing import Any
 import kernelkit as kk
 from kernelkit._cli.tables import print_table
 from kernelkit._runtime import cache, targets
-from kernelkit._runtime.kernel import plain_kernels
 from kernelkit._runtime.program import Program
 
 _FIGURES = ("registers", "spill_bytes", "local_bytes", "shared_bytes", "max_threads")
@@ -25,11 +24,11 @@ def _names(program: Program, options: Namespace, path: Path) -> dict[str, bool]:
     compiler = targets.compiler_for(options.arch)
     document = program._code.document(compiler)
     # Finds the errors of a file that has only templates or helpers, too.
-    cache.build(compiler, document.unit(plain_kernels(document)), program._code.settings.options)
+    cache.build(compiler, document.unit(document.plain_kernels), program._code.settings.options)
     if not document.definitions and path.suffix.lower() not in (".cuh", ".h", ".hpp"):
         document.find(None)
     instances = [kernel for kernel in document.outline.kernels if kernel.instance]
-    names = {}
+    names: dict[str, bool] = {}
     for name, (declaration, *_) in document.definitions.items():
         own = [name + (kernel.instance or "") for kernel in instances if kernel.name == name]
         names |= dict.fromkeys(own, True) or {
@@ -58,7 +57,9 @@ def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
             kernel = program[name]
             compiled = kernel.compile(options.arch) if concrete else None
             signature = (
-                kernel._signature_from(targets.compiler_for(options.arch)) if concrete else kernel.signature
+                kernel._instances.signature_from(targets.compiler_for(options.arch))
+                if concrete
+                else kernel.signature
             )
         except kk.Error as error:
             errors.append(_describe_error(error))

@@ -12,7 +12,7 @@ from kernelkit._lang.outline import KernelDeclaration, Outline
 from kernelkit._lang.preprocessor import Preprocessor
 from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import Edit, Token, apply_edits, is_name, tokenize
-from kernelkit._lang.unit import Unit, UnitKernel
+from kernelkit._lang.unit import HEADER_FOLDER, Unit, UnitKernel
 from kernelkit.errors import CompileError, KernelNotFound
 
 # Kernels written for nvcc use these without an include, since its own headers bring them along.
@@ -24,6 +24,7 @@ _IMPLIED_HEADERS = {
     "sys/types.h": r"uint|ushort|ulong",
     "cuda_fp16.h": r"__half2?",
     "cuda_bf16.h": r"__nv_bfloat162?",
+    "half_constants.h": r"CUDART_\w+_(FP|BF)16",
     "cuda_fp8.h": r"__nv_fp8_e4m3|__nv_fp8_e5m2",
 }
 _IMPLIED = re.compile("|".join(f"(?P<h{n}>{names})" for n, names in enumerate(_IMPLIED_HEADERS.values())))
@@ -61,6 +62,13 @@ class Document:
             if kernel.body is not None and kernel.instance is None:
                 found.setdefault(kernel.name, []).append(kernel)
         return found
+
+    @property
+    def plain_kernels(self) -> list[tuple[KernelDeclaration, str]]:
+        """Those that a program's shared module holds, as `unit` takes them."""
+        return [
+            (first, "") for first, *others in self.definitions.values() if not others and not first.template
+        ]
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -156,7 +164,7 @@ class Document:
 
     def _implied_headers(self, words: frozenset[str]) -> list[str]:
         """A header is left out if the source declares any of its names itself."""
-        wanted, declined = set(), set()
+        wanted, declined = set[str | None](), set[str | None]()
         for word in words:
             if match := _IMPLIED.fullmatch(word):
                 own = word in self.outline.declared_names or self.is_macro(word)
@@ -182,7 +190,8 @@ class Document:
 
         def name_of(header: Source) -> str:
             if header not in self._headers:
-                self._headers[header] = f"kk_header_{len(self._headers)}.h"
+                # In a folder, or NVRTC would look for the header's own includes in the working one.
+                self._headers[header] = f"{HEADER_FOLDER}/{len(self._headers)}.h"
                 pending.append(header)
             return f'"{self._headers[header]}"'
 

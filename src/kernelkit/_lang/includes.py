@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,17 @@ _NVIDIA_HEADER = re.compile(
     r"(cuda|cub|thrust|nv|crt|cooperative_groups)/.*"
     r"|(mma|curand_kernel|cuda_(fp[468]|pipeline\w*|awbarrier\w*)|(texture|surface|sm_\d+)_\w+)\.h"
 )
+
+
+@cache
+def digest_of_headers(*folders: str) -> str:
+    """Of the contents of kernelkit's own headers."""
+    digest = hashlib.sha256((INCLUDE_DIRECTORY / "probe.h").read_bytes())
+    for folder in folders:
+        for path in sorted((INCLUDE_DIRECTORY / folder).rglob("*")):
+            if path.is_file():
+                digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def is_nvidia_header(name: str) -> bool:

@@ -143,7 +143,8 @@ class Outline:
         first = top[position - 1]
         while texts[first - 1] == "::" and is_name(texts[first - 2]):
             first -= 2
-        head, template = None, ()
+        head = None
+        template: tuple[TemplateParameter, ...] = ()
         keyword = next((index for index in top if texts[index] == "template"), None)
         if keyword is not None and texts[keyword + 1] == "<" and texts[keyword + 2] != ">":
             head = range(keyword, syntax.closing(keyword + 1) + 1)

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from kernelkit._lang.sizes import align_up
+
 Description = dict[str, Any]  # a type as JSON, which the cache can store
 
 # Element types by NumPy's names.
@@ -109,10 +111,6 @@ class Signature(tuple[Parameter, ...]):
 
     def __repr__(self) -> str:
         return "(" + ", ".join(f"{parameter.type} {parameter.name}" for parameter in self) + ")"
-
-
-def align_up(offset: int, alignment: int) -> int:
-    return -(-offset // alignment) * alignment
 
 
 def _scalar(name: str, size: int, const: bool) -> Scalar | None:

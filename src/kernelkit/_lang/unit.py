@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kernelkit._lang.source import Source
 
-
-@dataclass(frozen=True)
-class Options:
-    fast_math: bool = False
-    optimize: bool = True
-    debug: bool = False
-    flags: tuple[str, ...] = ()
-    cpu_flags: tuple[str, ...] = ()
+HEADER_FOLDER = "kernelkit_headers"
 
 
-@dataclass(frozen=True)
-class UnitKernel:
+class UnitKernel(NamedTuple):
     name: str  # qualified
     template_arguments: str  # with its angle brackets, or empty
     parameter_names: tuple[str, ...]

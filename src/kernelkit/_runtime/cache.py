@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from kernelkit import _environment
 from kernelkit._backends import base
-from kernelkit._lang.unit import Options, Unit
+from kernelkit._lang.unit import Unit
 from kernelkit._runtime.disk_cache import DiskCache
 from kernelkit._version import __version__
 from kernelkit.errors import Error
@@ -67,9 +67,7 @@ def _warn(disk: DiskCache, error: OSError) -> None:
 
 
 def _encode(artifact: base.Artifact) -> bytes:
-    kernels = [vars(kernel) for kernel in artifact.kernels]
-    variables = {name: vars(variable) for name, variable in artifact.variables.items()}
-    return json.dumps([kernels, variables, artifact.ptx]).encode() + b"\0" + artifact.binary
+    return json.dumps([artifact.kernels, artifact.variables, artifact.ptx]).encode() + b"\0" + artifact.binary
 
 
 def _decode(data: bytes) -> base.Artifact:
@@ -77,8 +75,8 @@ def _decode(data: bytes) -> base.Artifact:
     kernels, variables, ptx = json.loads(text)
     return base.Artifact(
         binary,
-        [base.CompiledKernel(**kernel) for kernel in kernels],
-        {name: base.CompiledVariable(**variable) for name, variable in variables.items()},
+        [base.CompiledKernel(*kernel) for kernel in kernels],
+        {name: base.CompiledVariable(*variable) for name, variable in variables.items()},
         ptx,
     )
 
@@ -99,7 +97,13 @@ def _own_code() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
-def build(compiler: base.Compiler, unit: Unit, options: Options) -> Built:
+def warm_up() -> None:
+    """Does ahead of time what the first look-up would have to."""
+    _own_code()
+    _disk()
+
+
+def build(compiler: base.Compiler, unit: Unit, options: base.Options) -> Built:
     """Compiles only if no thread or process has, or is about to."""
     switches = options.fast_math, options.optimize, options.debug, compiler.own_flags(options)
     identity = __version__, _own_code(), compiler.identity(unit), switches, unit
@@ -135,14 +139,12 @@ def build(compiler: base.Compiler, unit: Unit, options: Options) -> Built:
 
 
 def info() -> CacheInfo:
-    """What is on disk, and this process's hits and compiles."""
     disk = _disk()
     sizes = disk.sizes()
     return CacheInfo(len(sizes), sum(sizes), _counts["hits"], _counts["compiles"], disk.folder.parent)
 
 
 def clear() -> None:
-    """Removes every compiled kernel. Those in use stay loaded."""
     _recent.clear()
     disk = _disk()
     try:

@@ -1,31 +1,50 @@
-"""A source with its options, as each compiler sees it."""
+"""A source with its options, as each compiler sees it. What compiling needs is imported when it is needed."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from kernelkit._backends import base
-from kernelkit._lang.document import Document
 from kernelkit._lang.source import Source
 from kernelkit._runtime.options import Settings, macros_in
 from kernelkit.errors import UnsupportedError
 
+if TYPE_CHECKING:
+    from kernelkit._lang.document import Document
+    from kernelkit._runtime.modules import Modules
+
 
 class Code:
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(
+        self, source: Source, settings: Settings, is_program: bool, modules: Modules | None = None
+    ) -> None:
         self.source = source
         self.settings = settings
+        self._is_program = is_program
+        self._modules = [] if modules is None else [modules]
         self._documents: list[tuple[Mapping[str, str], Document]] = []
+
+    @property
+    def modules(self) -> Modules:
+        """Shared with every specialisation."""
+        if not self._modules:
+            from kernelkit._runtime.modules import Modules
+
+            # Of those that racing threads append, all use the first.
+            self._modules.append(Modules(host_writes_variables=self._is_program))
+        return self._modules[0]
 
     def with_macros(self, macros: Mapping[str, str]) -> Code:
         if not macros:
             return self
         defines = dict(sorted({**self.settings.defines, **macros}.items()))
-        return Code(self.source, replace(self.settings, defines=defines))
+        return Code(self.source, self.settings._replace(defines=defines), self._is_program, self.modules)
 
     def document(self, compiler: base.Compiler | None = None) -> Document:
         """With no compiler, as for an sm_90 card. Compilers share one unless the source tells them apart."""
+        from kernelkit._lang.document import Document
+
         language, options = self.settings.language, self.settings.options
         if language not in (compiler.languages if compiler else ("cuda",)):
             name = {"cuda": "CUDA", "metal": "Metal", "ptx": "PTX"}[language]

@@ -11,8 +11,26 @@ from kernelkit._backends import base
 from kernelkit.errors import ArgumentError, DeviceError
 
 
-def _backend(package: str) -> Callable[[], list[base.Device]]:
-    return lambda: importlib.import_module(f"kernelkit._backends.{package}.device").discover()
+def _cuda() -> list[base.Device]:
+    from kernelkit._backends.cuda.driver import open_driver
+
+    open_driver(meanwhile=_import_the_rest)
+    from kernelkit._backends.cuda.device import discover
+
+    return discover()
+
+
+def _import_the_rest() -> None:
+    """What a first launch needs takes about as long to import as a driver takes to start."""
+    importlib.import_module("kernelkit._backends.cuda.device")
+    importlib.import_module("kernelkit._runtime.modules")
+    importlib.import_module("kernelkit._runtime.instances").cache.warm_up()
+
+
+def _cpu() -> list[base.Device]:
+    from kernelkit._backends.cpu.device import discover
+
+    return discover()
 
 
 def _no_metal() -> list[base.Device]:
@@ -21,9 +39,9 @@ def _no_metal() -> list[base.Device]:
 
 # Best first. Each gives its devices, or raises a DeviceError that says why it has none.
 KINDS: dict[str, Callable[[], list[base.Device]]] = {
-    "cuda": _backend("cuda"),
+    "cuda": _cuda,
     "metal": _no_metal,
-    "cpu": _backend("cpu"),
+    "cpu": _cpu,
 }
 _KIND_OF_DLPACK_TYPE = {1: "cpu", 2: "cuda", 8: "metal"}
 _by_key: dict[int, Device] = {}

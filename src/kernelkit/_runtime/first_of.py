@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
 from kernelkit import _native
 from kernelkit.errors import ArgumentError, UnsupportedError
-
-_log = logging.getLogger("kernelkit")
 
 
 def _name(candidate: object) -> str:
@@ -20,6 +17,9 @@ def first_of(*callables: Callable[..., Any]) -> Callable[..., Any]:
     """A function that runs the first of `callables` that raises no `UnsupportedError` before launching."""
     if not callables or not all(map(callable, callables)):
         raise ArgumentError("first_of takes one or more kernels or functions")
+    import logging
+
+    log = logging.getLogger("kernelkit")
     announced: set[int] = set()
 
     def run_first(*args: Any, **kwargs: Any) -> Any:
@@ -36,10 +36,8 @@ def first_of(*callables: Callable[..., Any]) -> Callable[..., Any]:
                 continue
             level = logging.DEBUG if index in announced else logging.INFO
             announced.add(index)
-            if _log.isEnabledFor(level):
-                _log.log(
-                    level, "first_of ran %s%s", _name(candidate), "".join(f"; not {r}" for r in refusals)
-                )
+            if log.isEnabledFor(level):
+                log.log(level, "first_of ran %s%s", _name(candidate), "".join(f"; not {r}" for r in refusals))
             return result
         raise UnsupportedError(
             "none of the alternatives can run here:" + "".join(f"\n  {r}" for r in refusals)

@@ -21,7 +21,7 @@ def _reach(view: View) -> range:
 
 def _overlapping(views: Mapping[int, View]) -> Iterator[tuple[range, list[int]]]:
     """Each stretch of host memory that the views cover, and the views in it."""
-    stretch, members = range(0), []
+    stretch, members = range(0), list[int]()
     for key in sorted(views, key=lambda key: _reach(views[key]).start):
         reach = _reach(views[key])
         if members and reach.start >= stretch.stop:

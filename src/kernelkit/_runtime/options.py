@@ -7,15 +7,14 @@ import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from kernelkit._backends.base import Options
 from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import tokenize
-from kernelkit._lang.unit import Options
 from kernelkit._runtime import dtypes
 from kernelkit.errors import ArgumentError, UnsupportedError
 
@@ -43,8 +42,7 @@ class SourceOptions(TypedDict, total=False):
     cpu_flags: Iterable[str] | None
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     language: str
     defines: Mapping[str, str]
     include_dirs: tuple[Path, ...]

@@ -9,6 +9,7 @@ from typing import Any
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._lang import types
+from kernelkit._lang.sizes import align_up
 from kernelkit._runtime import elements, interop, refusals, structs
 from kernelkit._runtime.devices import Device
 from kernelkit._runtime.lending import Loan
@@ -87,7 +88,7 @@ class Plan:
         packed, offsets = bytearray(), []
         for name, description in compiled.parameters:
             type_ = types.parse_type(description)
-            offsets.append(types.align_up(len(packed), type_.align))
+            offsets.append(align_up(len(packed), type_.align))
             packed += bytes(offsets[-1] - len(packed))
             packed += pack_fixed(kernel, name, type_, fixed[name]) if name in fixed else bytes(type_.size)
             if name not in fixed:
@@ -196,7 +197,9 @@ class Plan:
 
     def _run(self, values: list[Any], geometry: dict[str, Any], queue: base.Queue | None) -> None:
         try:
-            return self.native.run(values, *geometry.values(), queue)
+            return self.native.run(
+                values, geometry["grid"], geometry["threads"], geometry["block"], geometry["shared"], queue
+            )
         except _native.Refusal as refusal:
             details = refusal.args
         if error := refusals.geometry_error(self.kernel, details, str(self.device), geometry):

@@ -5,29 +5,36 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kernelkit._lang.document import Document
-from kernelkit._lang.outline import KernelDeclaration, TemplateParameter
 from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import Edit, is_name, spell, tokenize
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.options import cxx_text
 from kernelkit.errors import ArgumentError, KernelNotFound
 
+if TYPE_CHECKING:
+    from kernelkit._lang.document import Document
+    from kernelkit._lang.outline import KernelDeclaration, TemplateParameter
+
 _CHANGES = {"=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """Which kernel of a source, and what has been fixed for it besides macros."""
 
     name: str | None
     written_arguments: tuple[str, ...] = ()  # as in "scale<float, 4>"
-    template_values: Mapping[str, str] = field(default_factory=dict)
-    scalars: Mapping[str, object] = field(default_factory=dict)
+    template_values: Mapping[str, str] = MappingProxyType({})
+    scalars: Mapping[str, object] = MappingProxyType({})
+
+
+def identity_of(value: object) -> str:
+    """Tells apart what `==` does not (1, 1.0 and True; 0.0 and -0.0), whatever NumPy's print options are."""
+    return f"{value.dtype}:{value.tobytes()!r}" if isinstance(value, np.generic) else repr(value)
 
 
 def parse_name(name: object) -> Selection:

@@ -109,7 +109,14 @@ def _raw(type_: types.Type, value: Any) -> bytes:
         if np.isfinite(float(value)) and not np.isfinite(narrow):
             raise FieldError(type_, f"{value} is out of range")
         return bytes(narrow.tobytes())
-    if isinstance(value, (*_CTYPES_RECORDS, np.void)) and len(data := bytes(value)) == type_.size:
+    data = (
+        value.tobytes()
+        if isinstance(value, np.void)
+        else bytes(value)
+        if isinstance(value, _CTYPES_RECORDS)
+        else b""
+    )
+    if len(data) == type_.size:
         return data
     raise FieldError(
         type_,

@@ -9,7 +9,7 @@ from collections import deque
 import numpy as np
 
 from kernelkit._backends import base
-from kernelkit._lang.types import align_up
+from kernelkit._lang.sizes import align_up
 from kernelkit.errors import OutOfMemoryError
 
 _ALIGNMENT = 256
@@ -31,7 +31,8 @@ class _Block(base.Allocation):
 
 
 class CpuAllocator(base.Allocator):
-    def __init__(self) -> None:
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
         # A destructor can run in the middle of anything, so it only queues its block if the pool is busy.
         self.returned: deque[tuple[int, object, int]] = deque()
         self.settling = threading.Lock()
@@ -66,7 +67,8 @@ class CpuAllocator(base.Allocator):
         return block
 
     def _from_system(self, size: int) -> tuple[object, int]:
-        for _ in range(2):
+        # A system that overcommits would grant any size, and kill the process later.
+        for _ in range(2 if size <= self._capacity else 0):
             try:
                 storage = np.empty(size + _ALIGNMENT, np.uint8)
                 return storage, align_up(storage.ctypes.data, _ALIGNMENT)

@@ -35,7 +35,7 @@ class CpuDevice(base.Device):
             memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         )
         self.compiler = CpuCompiler()
-        self.allocator = CpuAllocator()
+        self.allocator = CpuAllocator(self.limits.memory_bytes)
         self.default_queue = CpuQueue()
         self.queues = {}
 

@@ -7,7 +7,6 @@ import ctypes
 import io
 import itertools
 import os
-import tempfile
 import weakref
 from contextlib import suppress
 
@@ -34,6 +33,8 @@ def _open_library(binary: bytes) -> ctypes.CDLL:
             # Descriptor numbers are reused, so the serial number is spelled out in harmless path steps.
             steps = f"{serial:b}".replace("0", "/").replace("1", "./")
             return ctypes.CDLL(f"/proc/self/fd/{steps}{file.fileno()}")
+    import tempfile
+
     with tempfile.NamedTemporaryFile(prefix=f"kernelkit-{serial}-", suffix=".so") as temporary:
         temporary.write(binary)
         temporary.flush()
@@ -69,10 +70,10 @@ class CpuModule(base.Module):
             self._handle = _open_library(artifact.binary)._handle
         except OSError as error:
             raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
-        weakref.finalize(self, _ctypes.dlclose, self._handle).atexit = False  # type: ignore[attr-defined]
+        weakref.finalize(self, _ctypes.dlclose, self._handle).atexit = False
 
     def _address(self, symbol: str) -> int:
-        return int(_ctypes.dlsym(self._handle, symbol))  # type: ignore[attr-defined]
+        return int(_ctypes.dlsym(self._handle, symbol))
 
     def function(self, kernel: base.CompiledKernel, name: str) -> base.Function:
         entry, files = self._address(kernel.symbol), kernel.details["files"]

@@ -5,8 +5,6 @@ from __future__ import annotations
 import importlib.util
 import os
 import platform
-import shutil
-import subprocess
 import sys
 from functools import cache, cached_property
 from pathlib import Path
@@ -45,6 +43,8 @@ class Toolchain:
         return "clang" in self.version
 
     def run(self, arguments: list[str], directory: Path | None = None) -> str:
+        import subprocess
+
         try:
             result = subprocess.run(
                 [*self.command, *arguments],
@@ -65,6 +65,8 @@ _toolchain = cache(Toolchain)
 
 
 def find_toolchain() -> Toolchain:
+    import shutil
+
     if chosen := _environment.cxx_command():
         if path := shutil.which(chosen[0]):
             return _toolchain((os.path.abspath(path), *chosen[1:]))
@@ -85,6 +87,8 @@ def find_toolchain() -> Toolchain:
 def processor() -> dict[str, str]:
     """The first core's description. Code is compiled for exactly this."""
     if IS_MACOS:
+        import subprocess
+
         brand = subprocess.run(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], capture_output=True)
         return {"model name": brand.stdout.decode().strip()}
     found = {}

@@ -18,9 +18,10 @@ from kernelkit._backends.cuda.toolchain import (
 )
 from kernelkit._lang import probe
 from kernelkit._lang.diagnostics import compile_error
-from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_supplied
-from kernelkit._lang.types import Description, align_up
-from kernelkit._lang.unit import Options, Unit
+from kernelkit._lang.includes import INCLUDE_DIRECTORY, digest_of_headers, is_supplied
+from kernelkit._lang.sizes import align_up
+from kernelkit._lang.types import Description
+from kernelkit._lang.unit import Unit
 from kernelkit.errors import DeviceError, Error, UnsupportedError
 
 _log = logging.getLogger("kernelkit")
@@ -100,14 +101,14 @@ class CudaCompiler(base.Compiler):
     def version(self) -> str:
         return "NVRTC {}.{}".format(*find_nvrtc().version)
 
-    def own_flags(self, options: Options) -> tuple[str, ...]:
+    def own_flags(self, options: base.Options) -> tuple[str, ...]:
         return options.flags
 
     def identity(self, unit: Unit) -> object:
         headers = [_digest_of_folder(folder) for folder in _folders(unit)]
-        return self.target, find_nvrtc().identity, base.digest_of_headers("std"), headers
+        return self.target, find_nvrtc().identity, digest_of_headers("std"), headers
 
-    def _flags(self, unit: Unit, options: Options) -> list[str]:
+    def _flags(self, unit: Unit, options: base.Options) -> list[str]:
         # NVRTC's own cache would open the driver, and would swallow ptxas's report.
         flags = [f"--gpu-architecture={self.target}", "--no-cache", "--ptxas-options=-v"]
         flags += ["--device-as-default-execution-space", "--device-int128"]
@@ -127,7 +128,7 @@ class CudaCompiler(base.Compiler):
             flags += ["--Ofast-compile=max", "--ptxas-options=-O0"]
         return [*flags, *options.flags]
 
-    def compile(self, unit: Unit, options: Options) -> base.Artifact:
+    def compile(self, unit: Unit, options: base.Options) -> base.Artifact:
         nvrtc = find_nvrtc()
         if self._number not in nvrtc.architectures:
             known = ", ".join(f"sm_{number}" for number in nvrtc.architectures)

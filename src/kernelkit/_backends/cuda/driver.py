@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_char_p, c_int, c_void_p
-from functools import cache
 from typing import Any, NoReturn
 
 from kernelkit import _native
@@ -23,7 +23,7 @@ _FORK_ADVICE = "CUDA does not survive fork(); start workers with the 'spawn' or 
 
 
 class Driver:
-    def __init__(self) -> None:
+    def __init__(self, meanwhile: Callable[[], None]) -> None:
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
         except OSError:
@@ -31,6 +31,12 @@ class Driver:
                 "no NVIDIA driver is installed (libcuda.so.1); install release 580 or later"
             ) from None
         self._process = os.getpid()
+        starting = threading.Thread(target=self.attempt, args=("cuInit", 0))
+        with suppress(RuntimeError):  # no thread to be had
+            starting.start()
+        meanwhile()
+        if starting.ident:
+            starting.join()
         status = self.attempt("cuInit", 0)
         if status == NO_DEVICE:
             raise DeviceError("the NVIDIA driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")
@@ -97,4 +103,11 @@ class Driver:
             self.attempt("cuCtxPopCurrent_v2", byref(c_void_p()))
 
 
-open_driver = cache(Driver)
+_opened: list[Driver] = []
+
+
+def open_driver(meanwhile: Callable[[], None] = lambda: None) -> Driver:
+    """The first call starts the driver, and calls `meanwhile` while it waits."""
+    if not _opened:
+        _opened.append(Driver(meanwhile))
+    return _opened[0]

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from kernelkit.errors import DeviceError
 
+# NVRTC looks for headers beside this name, so it is in a folder that cannot exist, not the working one.
+_PROGRAM_NAME = b"/dev/null/kernelkit.cu"
 INSTALL_HINT = "install kernelkit with its `cuda` extra (`pip install 'kernelkit[cuda]'`), or CUDA 13"
 # One header of each wheel, with cuda-pathfinder's name for that part of the toolkit.
 _HEADER_SETS = {"cuda_fp16.h": "cudart", "crt/mma.h": "nvcc", "cuda/std/version": "cccl"}
@@ -82,7 +84,7 @@ class Nvrtc:
         library, program = self._library, c_void_p()
         names, texts = _strings([name for name, _ in headers]), _strings([text for _, text in headers])
         if library.nvrtcCreateProgram(
-            byref(program), text.encode(), b"kernelkit.cu", len(headers), texts, names
+            byref(program), text.encode(), _PROGRAM_NAME, len(headers), texts, names
         ):
             raise DeviceError("NVRTC cannot create a program")
         try:

@@ -32,8 +32,12 @@ def adapter_named(module: str) -> Adapter:
     return adapter
 
 
-@lru_cache(maxsize=1024)
 def adapter_for(kind: type) -> Adapter | None:
+    return _look_up_adapter(kind)
+
+
+@lru_cache(maxsize=1024)
+def _look_up_adapter(kind: type) -> Adapter | None:
     for library, name, module in _LIBRARIES:
         array_class = getattr(sys.modules.get(library), name, None)
         if array_class is not None and issubclass(kind, array_class):

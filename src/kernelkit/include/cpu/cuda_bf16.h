@@ -36,10 +36,4 @@ inline __half::__half(__nv_bfloat16 __value) : __half(__bfloat162float(__value))
 inline __nv_bfloat16::__nv_bfloat16(__half __value) : __nv_bfloat16(__half2float(__value)) {}
 #endif
 
-#define CUDART_INF_BF16 __ushort_as_bfloat16(0x7f80)
-#define CUDART_NAN_BF16 __ushort_as_bfloat16(0x7fff)
-#define CUDART_MIN_DENORM_BF16 __ushort_as_bfloat16(0x0001)
-#define CUDART_MAX_NORMAL_BF16 __ushort_as_bfloat16(0x7f7f)
-#define CUDART_NEG_ZERO_BF16 __ushort_as_bfloat16(0x8000)
-#define CUDART_ZERO_BF16 __ushort_as_bfloat16(0x0000)
-#define CUDART_ONE_BF16 __ushort_as_bfloat16(0x3f80)
+#include <half_constants.h>

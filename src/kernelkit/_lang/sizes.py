@@ -1,0 +1,2 @@
+def align_up(offset: int, alignment: int) -> int:
+    return -(-offset // alignment) * alignment
