@@ -6,18 +6,24 @@ import time
 from statistics import median
 
 import kernelkit as kk
-from benchmarks.measure import SAXPY, report
+from benchmarks.measure import report
 
+SOURCE = """
+extern "C" __global__ void add_three(const float* x, float* y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    y[i] = x[i] + 3;
+}"""
+# Each library by itself, and then after a script that has imported NumPy first.
 OURS = f"""
-import numpy as np, kernelkit as kk
-x, y = kk.asarray(np.ones(1024, "f4"), "cuda"), kk.asarray(np.ones(1024, "f4"), "cuda")
-kk.kernel({SAXPY!r})(2.0, x, y, 1024, threads=1024)
+import kernelkit as kk
+x, y = kk.zeros(1024, "float32", device="cuda"), kk.zeros(1024, "float32", device="cuda")
+kk.kernel({SOURCE!r})(x, y, threads=1024)
 print(y.numpy()[-1], flush=True)
 """
 CUPY = f"""
-import numpy as np, cupy
-x, y = cupy.asarray(np.ones(1024, "f4")), cupy.asarray(np.ones(1024, "f4"))
-cupy.RawKernel({SAXPY!r}, "saxpy")((4,), (256,), (np.float32(2), x, y, np.int32(1024)))
+import cupy
+x, y = cupy.zeros(1024, "float32"), cupy.zeros(1024, "float32")
+cupy.RawKernel({SOURCE!r}, "add_three")((4,), (256,), (x, y))
 print(y.get()[-1], flush=True)
 """
 FLOOR = """
@@ -38,7 +44,9 @@ def until_first_result(script: str) -> float:
 
 def run() -> None:
     kk.device("cuda")
-    rounds = [[until_first_result(script) for script in (OURS, CUPY, FLOOR)] for _ in range(8)]
-    ours, cupy, floor = map(median, zip(*rounds[1:], strict=True))
+    scripts = OURS, f"import numpy{OURS}", CUPY, FLOOR
+    rounds = [[until_first_result(script) for script in scripts] for _ in range(8)]
+    ours, after_numpy, cupy, floor = map(median, zip(*rounds[1:], strict=True))
     report("new process to first result", ours, "CuPy", cupy, 0.6)
-    report("", ours, "NumPy and a context", floor)
+    report("the same, NumPy imported first", after_numpy, "CuPy", cupy)
+    report("NumPy, then a bare context", floor, "CuPy", cupy)

@@ -86,14 +86,16 @@ public:
         if (status) fail(status, nb::str("waiting for the device"));
     }
 
-    // Lets go of what finished work has used. False once nothing is pending.
+    // Lets go of what finished work has used. False once nothing has been pending for a while: waking
+    // the collector again costs as much as dozens of launches.
     bool collect() {
         if (driver.forked) return false;
         const CurrentContext current = enter();
         // A stream that may be gone by now has an open batch only after a capture, which ran nothing.
         if (holdings_.batch_is_open()) durable_ ? void(holdings_.close_batch()) : holdings_.abandon_batch();
         holdings_.release_finished();
-        return busy_ = !holdings_.empty() || holdings_.latest_event();
+        idle_visits_ = holdings_.empty() && !holdings_.latest_event() ? idle_visits_ + 1 : 0;
+        return busy_ = idle_visits_ < 50;
     }
 
 private:
@@ -115,6 +117,7 @@ private:
     }
 
     void report_busy() {
+        idle_visits_ = 0;
         if (busy_) return;
         busy_ = true;
         nb::find(this).attr("became_busy")();
@@ -122,6 +125,7 @@ private:
 
     Handle context_, stream_;
     bool is_first_device_, durable_, busy_ = false;
+    int idle_visits_ = 0;
     std::int64_t orphan_limit_;
     Holdings holdings_{stream_};
 };

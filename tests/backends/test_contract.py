@@ -86,7 +86,7 @@ saxpy = kk.kernel("__global__ void saxpy(float a, const float* x, float* y, int 
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setitem(devices.KINDS, "dummy", lambda: [DUMMY])
+    monkeypatch.setitem(devices.KINDS, "dummy", lambda wanted: [DUMMY])
 
 
 def test_arrays_and_launches():

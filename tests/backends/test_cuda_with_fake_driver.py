@@ -168,6 +168,13 @@ def test_a_driver_that_will_not_do_says_why(run, settings, words):
     run(script, **settings)
 
 
+def test_importing_and_defining_need_no_numpy():
+    script = (
+        "import sys, kernelkit; kernelkit.kernel('__global__ void f() {}'); print('numpy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
 def test_nothing_opens_the_driver_until_it_is_needed(run_python, driver_folder):
     script = """
         import sys

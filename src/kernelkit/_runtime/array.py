@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from kernelkit import _native
 from kernelkit._runtime import devices, dtypes, interop, transfers
+from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError
 

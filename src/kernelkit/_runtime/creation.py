@@ -25,7 +25,7 @@ def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: boo
         if not isinstance(like, View) and (adapter := interop.adapter_for(type(like))):
             return adapter.create(like, extents, code, zeroed)
         device = like._device
-    array = Array._allocate(devices.device(device), extents, code, dtypes.size_of(code))
+    array = Array._allocate(devices.device_to_use(device), extents, code, dtypes.size_of(code))
     if zeroed and array._layout.nbytes:
         transfers.queue_for(array, writes=True).clear(array._place, array._layout.nbytes)
     return array
@@ -47,7 +47,7 @@ def asarray(x: Any, device: DeviceSpec = None) -> Array:
         view = interop.view_of(x)
     except ArgumentError as error:
         raise ArgumentError(f"asarray: {error}") from None
-    target = view._device if device is None else devices.device(device)
+    target = view._device if device is None else devices.device_to_use(device)
     if target is not view._device:
         return packed_copy(view, target)
     shape, strides, itemsize = view._layout

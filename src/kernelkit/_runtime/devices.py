@@ -11,10 +11,10 @@ from kernelkit._backends import base
 from kernelkit.errors import ArgumentError, DeviceError
 
 
-def _cuda() -> list[base.Device]:
+def _cuda(wanted: int | None) -> list[base.Device]:
     from kernelkit._backends.cuda.driver import open_driver
 
-    open_driver(meanwhile=_import_the_rest)
+    open_driver(wanted, meanwhile=_import_the_rest)
     from kernelkit._backends.cuda.device import discover
 
     return discover()
@@ -27,18 +27,19 @@ def _import_the_rest() -> None:
     importlib.import_module("kernelkit._runtime.instances").cache.warm_up()
 
 
-def _cpu() -> list[base.Device]:
+def _cpu(wanted: int | None) -> list[base.Device]:
     from kernelkit._backends.cpu.device import discover
 
     return discover()
 
 
-def _no_metal() -> list[base.Device]:
+def _no_metal(wanted: int | None) -> list[base.Device]:
     raise DeviceError("this release of kernelkit has no back end for Apple GPUs")
 
 
 # Best first. Each gives its devices, or raises a DeviceError that says why it has none.
-KINDS: dict[str, Callable[[], list[base.Device]]] = {
+# It is told the ordinal of one that is about to be used, if any, and may start that early.
+KINDS: dict[str, Callable[[int | None], list[base.Device]]] = {
     "cuda": _cuda,
     "metal": _no_metal,
     "cpu": _cpu,
@@ -87,8 +88,8 @@ class Device:
         return device, (str(self),)
 
 
-def _of_kind(kind: str) -> list[Device]:
-    found = [_by_key.setdefault(backend.key, Device(backend)) for backend in KINDS[kind]()]
+def _of_kind(kind: str, wanted: int | None) -> list[Device]:
+    found = [_by_key.setdefault(backend.key, Device(backend)) for backend in KINDS[kind](wanted)]
     _native.device_keys.update((each, each._backend.key) for each in found)
     return found
 
@@ -98,19 +99,35 @@ def devices() -> list[Device]:
     found = []
     for kind in KINDS:
         with suppress(DeviceError):
-            found += _of_kind(kind)
+            found += _of_kind(kind, None)
     return found
 
 
 def device(spec: str | Device | None = None) -> Device:
     """The device that `spec` names; by default that of KERNELKIT_DEVICE, else the best one."""
+    return _resolve(spec, for_use=False)
+
+
+def device_to_use(spec: str | Device | None) -> Device:
+    """As `device`, for a caller that is about to allocate or launch there."""
+    return _resolve(spec, for_use=True)
+
+
+def _best(for_use: bool) -> Device:
+    for kind in KINDS:
+        with suppress(DeviceError):
+            return _of_kind(kind, 0 if for_use else None)[0]
+    return host()
+
+
+def _resolve(spec: str | Device | None, for_use: bool) -> Device:
     if isinstance(spec, Device):
         return spec
     origin = ""
     if spec is None:
         spec, origin = _environment.default_device(), " (from KERNELKIT_DEVICE)"
         if spec is None:
-            return devices()[0]
+            return _best(for_use)
     if type(spec).__module__ == "torch":
         spec = str(spec)
     if not isinstance(spec, str):
@@ -121,7 +138,7 @@ def device(spec: str | Device | None = None) -> Device:
     if kind not in KINDS or (colon and not (ordinal.isascii() and ordinal.isdigit())):
         raise DeviceError(f"{spec!r}{origin} names no device; use 'cpu', 'cuda', 'cuda:1' or 'metal'")
     try:
-        found = _of_kind(kind)
+        found = _of_kind(kind, int(ordinal or 0) if for_use else None)
     except DeviceError as error:
         raise DeviceError(f"device {spec!r}{origin} is not available: {error}") from None
     if int(ordinal or 0) >= len(found):

@@ -9,8 +9,7 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-import numpy as np
-
+from kernelkit._runtime.lazy_numpy import np
 from kernelkit.errors import ArgumentError
 
 _NUMPY_ONLY = 255

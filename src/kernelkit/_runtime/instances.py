@@ -152,7 +152,7 @@ class Instances:
         stream: object,
     ) -> None:
         """Also teaches `launcher` the plan, so that the next such call needs no Python."""
-        chosen = _device_for(arguments, stream) if device is None else devices.device(device)
+        chosen = _device_for(arguments, stream) if device is None else devices.device_to_use(device)
         queue = None if stream is None else streams.queue_of(stream, chosen._backend)
         deduced, deciders = self._deduce(chosen, arguments)
         variant = chosen, tuple(deduced.items())
@@ -222,4 +222,4 @@ def _device_for(arguments: Sequence[object], stream: object) -> devices.Device:
             on_host |= found is not None or interop.is_array(value)
     if stream is not None:
         return streams.device_of(stream)
-    return devices.host() if on_host else devices.device()
+    return devices.host() if on_host else devices.device_to_use(None)

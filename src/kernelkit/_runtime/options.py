@@ -10,12 +10,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-import numpy as np
-
 from kernelkit._backends.base import Options
 from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import tokenize
 from kernelkit._runtime import dtypes
+from kernelkit._runtime.lazy_numpy import np
 from kernelkit.errors import ArgumentError, UnsupportedError
 
 _LANGUAGE_OF_SUFFIX = {".cu": "cuda", ".cuh": "cuda", ".metal": "metal", ".ptx": "ptx"}

@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import Edit, is_name, spell, tokenize
 from kernelkit._runtime import dtypes
+from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.options import cxx_text
 from kernelkit.errors import ArgumentError, KernelNotFound
 

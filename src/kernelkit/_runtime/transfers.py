@@ -6,11 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._runtime import interop
+from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.view import View, host_bytes, host_elements
 
 if TYPE_CHECKING:

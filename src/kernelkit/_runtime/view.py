@@ -5,11 +5,10 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._runtime.layout import Layout
+from kernelkit._runtime.lazy_numpy import np
 
 if TYPE_CHECKING:
     from kernelkit._runtime.devices import Device

@@ -23,7 +23,7 @@ _FORK_ADVICE = "CUDA does not survive fork(); start workers with the 'spawn' or 
 
 
 class Driver:
-    def __init__(self, meanwhile: Callable[[], None]) -> None:
+    def __init__(self, wanted: int | None, meanwhile: Callable[[], None]) -> None:
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
         except OSError:
@@ -31,7 +31,7 @@ class Driver:
                 "no NVIDIA driver is installed (libcuda.so.1); install release 580 or later"
             ) from None
         self._process = os.getpid()
-        starting = threading.Thread(target=self.attempt, args=("cuInit", 0))
+        starting = threading.Thread(target=self._start, args=(wanted,))
         with suppress(RuntimeError):  # no thread to be had
             starting.start()
         meanwhile()
@@ -50,6 +50,11 @@ class Driver:
                 "needs 13.0; install driver release 580 or later"
             )
         _native.attach_cuda_driver(lambda name: ctypes.cast(self._library[name], c_void_p).value)
+
+    def _start(self, wanted: int | None) -> None:
+        """Only a head start: both calls are made again, and report their errors then."""
+        if not self.attempt("cuInit", 0) and wanted is not None and wanted < 1 << 16:
+            self.attempt("cuDevicePrimaryCtxRetain", byref(c_void_p()), wanted)
 
     @property
     def inherited(self) -> bool:
@@ -106,8 +111,8 @@ class Driver:
 _opened: list[Driver] = []
 
 
-def open_driver(meanwhile: Callable[[], None] = lambda: None) -> Driver:
-    """The first call starts the driver, and calls `meanwhile` while it waits."""
+def open_driver(wanted: int | None = None, meanwhile: Callable[[], None] = lambda: None) -> Driver:
+    """The first call starts the driver and the `wanted` GPU, and calls `meanwhile` while it waits."""
     if not _opened:
-        _opened.append(Driver(meanwhile))
+        _opened.append(Driver(wanted, meanwhile))
     return _opened[0]

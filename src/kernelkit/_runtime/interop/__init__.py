@@ -7,11 +7,10 @@ import numbers
 import sys
 from functools import cache, lru_cache
 
-import numpy as np
-
 from kernelkit import _native
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.interop.adapter import Adapter
+from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError
 
