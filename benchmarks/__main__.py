@@ -12,9 +12,7 @@ NAMES = ("gpu_launch", "startup", "compiling", "cpu_launch", "cpu_kernels", "mem
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; all by default")
 names = parser.parse_args().names or NAMES
-print(
-    *(f"{device}: {device.name}, {device.limits.multiprocessors} cores" for device in kk.devices()), sep="\n"
-)
+print(*(f"{device}: {device.name}, {device.limits.multiprocessors} cores" for device in kk.devices()), sep="\n")
 with tempfile.TemporaryDirectory() as os.environ["KERNELKIT_CACHE_DIR"]:
     for name in names:
         print(f"\n== {name}", flush=True)

@@ -1,5 +1,6 @@
 // The driver's own cost: cuLaunchKernel in a C loop.
-using Launch = int (*)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**);
+using Launch = int (*)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
+                       void**);
 
 extern "C" int launch_saxpy(Launch launch, void* function, float* x, float* y, int n, int count) {
     float a = 1;

@@ -42,9 +42,7 @@ def cases() -> Iterator[Case]:
     yield Case("reduction", [x], x.sum(1), x.size, (x.size,), (256,))
     yield Case("scan", [x], x.cumsum(1), x.size, (x.size,), (256,))
     samples = random.integers(0, 256, 1 << 24, np.uint8)
-    yield Case(
-        "histogram", [samples], np.bincount(samples).astype(np.uint32), samples.size, (1 << 18,), (256,)
-    )
+    yield Case("histogram", [samples], np.bincount(samples).astype(np.uint32), samples.size, (1 << 18,), (256,))
     image = random.integers(-4, 4, (2050, 2050)).astype(np.float32)
     expected = image[1:-1, :-2] + image[1:-1, 2:] + image[:-2, 1:-1] + image[2:, 1:-1] - 4 * image[1:-1, 1:-1]
     for name in ("stencil", "tiled_stencil"):
@@ -57,9 +55,7 @@ def compare(case: Case, ours: Any, theirs: cl.Kernel, queue: cl.CommandQueue) ->
     arrays = [kk.empty(x.shape, x.dtype, device="cpu") for x in (*case.inputs, their_result)]
     for array, values in zip(arrays, (*case.inputs, their_result), strict=True):
         array.copy_from(values)
-    buffers = [
-        cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x) for x in (*case.inputs, their_result)
-    ]
+    buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x) for x in (*case.inputs, their_result)]
     rivals = {
         "ours": lambda: ours(*arrays, case.n, threads=case.threads, block=case.block),
         "PoCL": lambda: theirs(queue, case.threads, case.block, *buffers, np.int32(case.n)).wait(),
@@ -87,7 +83,5 @@ def run() -> None:
         SOURCE.read_text(),
     )
     ours, theirs = kk.program(SOURCE), cl.Program(queue.context, OPENCL_WORDS + text).build()
-    mean = geometric_mean(
-        compare(case, ours[case.name], getattr(theirs, case.name), queue) for case in cases()
-    )
+    mean = geometric_mean(compare(case, ours[case.name], getattr(theirs, case.name), queue) for case in cases())
     print(f"geometric mean of the ratios {mean:.2f}  (at most 1: {'met' if mean <= 1 else 'MISSED'})")

@@ -38,8 +38,5 @@ def _show(seconds: float) -> str:
 def report(what: str, ours: float, peer: str, theirs: float, target: float | None = None) -> float:
     ratio = ours / theirs
     verdict = "" if target is None else f"  (at most {target}: {'met' if ratio <= target else 'MISSED'})"
-    print(
-        f"{what:<34}{_show(ours):>11}   {peer:<24}{_show(theirs):>11}   ratio {ratio:.2f}{verdict}",
-        flush=True,
-    )
+    print(f"{what:<34}{_show(ours):>11}   {peer:<24}{_show(theirs):>11}   ratio {ratio:.2f}{verdict}", flush=True)
     return ratio

@@ -18,13 +18,8 @@ def watch(what: str, stage: Callable[[int], object]) -> None:
     sizes = []
     for number in range(STAGES):
         stage(number)
-        sizes.append(
-            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-        )
-    print(
-        f"{what:<34}{sizes[-1] - sizes[0]:+8.1f} MiB   ({' '.join(f'{size:.0f}' for size in sizes)})",
-        flush=True,
-    )
+        sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20)
+    print(f"{what:<34}{sizes[-1] - sizes[0]:+8.1f} MiB   ({' '.join(f'{size:.0f}' for size in sizes)})", flush=True)
 
 
 def run() -> None:
@@ -46,6 +41,5 @@ def run() -> None:
     each = KERNELS // STAGES
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         watch(
-            f"{KERNELS} kernels on {device}",
-            lambda n: list(pool.map(make_and_drop, range(n * each, (n + 1) * each))),
+            f"{KERNELS} kernels on {device}", lambda n: list(pool.map(make_and_drop, range(n * each, (n + 1) * each)))
         )

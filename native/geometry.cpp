@@ -60,10 +60,8 @@ Geometry resolve_geometry(const GeometryRequest& request, const Limits& limits) 
     if (request.grid && !request.block) throw Refusal{"no block"};
     Geometry geometry;
     geometry.block = read_block(request.block, limits);
-    if (request.grid)
-        geometry.grid = read_extent(request.grid, "bad grid");
-    else
-        geometry.threads = read_extent(request.threads, "bad threads");
+    if (request.grid) geometry.grid = read_extent(request.grid, "bad grid");
+    else geometry.threads = read_extent(request.threads, "bad threads");
     for (int axis = 0; axis < 3; ++axis) {
         std::int64_t &blocks = geometry.grid[axis], &threads = geometry.threads[axis];
         if (request.threads) blocks = blocks_for(threads, geometry.block[axis]);
@@ -71,7 +69,8 @@ Geometry resolve_geometry(const GeometryRequest& request, const Limits& limits) 
         if (request.grid) threads = blocks * geometry.block[axis];
     }
     geometry.shared_bytes = request.shared ? read_count(request.shared, "bad shared") : 0;
-    if (geometry.shared_bytes > limits.shared_bytes) throw Refusal{"shared size", 0, geometry.shared_bytes, limits.shared_bytes};
+    if (geometry.shared_bytes > limits.shared_bytes)
+        throw Refusal{"shared size", 0, geometry.shared_bytes, limits.shared_bytes};
     return geometry;
 }
 

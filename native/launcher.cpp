@@ -29,8 +29,7 @@ struct Route {
 };
 
 struct Launcher {
-    PyObject_HEAD
-    vectorcallfunc call;
+    PyObject_HEAD vectorcallfunc call;
     std::vector<Route>* routes;
 };
 
@@ -76,8 +75,10 @@ bool try_launch(const Launcher& self, PyObject* const* values, std::size_t count
     for (const Route& route : *self.routes) {
         if (!route.fits(key, arguments.data(), count)) continue;
         Plan& plan = *route.plan;
-        const nb::object queue = options[stream] ? state->queue_of(nb::handle(options[stream]), plan.device) : nb::object();
-        plan.run(arguments.data(), count, {options[grid], options[threads], options[block], options[shared]}, queue.ptr());
+        const nb::object queue =
+            options[stream] ? state->queue_of(nb::handle(options[stream]), plan.device) : nb::object();
+        plan.run(arguments.data(), count, {options[grid], options[threads], options[block], options[shared]},
+                 queue.ptr());
         return true;
     }
     return false;
@@ -95,8 +96,11 @@ PyObject* call(PyObject* self, PyObject* const* values, std::size_t flags, PyObj
     } catch (const std::exception& error) {
         return PyErr_SetString(PyExc_SystemError, error.what()), nullptr;
     }
-    const nb::object method = nb::steal(PyObject_GetAttr(self, state->launch));
-    return method.is_valid() ? PyObject_Vectorcall(method.ptr(), values, flags, names) : nullptr;
+    // No destructor here: see gil.h for what can happen to a daemon thread in Python code.
+    PyObject* method = PyObject_GetAttr(self, state->launch);
+    PyObject* result = method ? PyObject_Vectorcall(method, values, flags, names) : nullptr;
+    Py_XDECREF(method);
+    return result;
 }
 
 PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
@@ -123,7 +127,8 @@ PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
                        {Py_tp_members, members},
                        {}};
 PyType_Spec spec = {"kernelkit._native.Launcher", sizeof(Launcher), 0,
-                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE, slots};
+                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE,
+                    slots};
 
 }  // namespace
 
@@ -138,7 +143,8 @@ void bind_launcher(nb::module_& module) {
     module.def("add_route", [type](nb::handle launcher, nb::object plan, std::vector<std::uint32_t> positions,
                                    std::vector<std::uint32_t> dtypes) {
         if (!nb::isinstance(launcher, type)) throw nb::type_error("not a launcher");
-        reinterpret_cast<Launcher*>(launcher.ptr())->routes->push_back({nb::cast<Plan*>(plan), plan, positions, dtypes});
+        reinterpret_cast<Launcher*>(launcher.ptr())
+            ->routes->push_back({nb::cast<Plan*>(plan), plan, positions, dtypes});
     });
 }
 

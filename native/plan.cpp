@@ -45,7 +45,8 @@ const char* check_array(const View& view, Slot& slot, int device) {
 
 QueueRef current_queue(const Plan& plan, const Library& library) {
     void* stream;
-    if (library.exchange && !library.exchange->current_stream(plan.device_key >> 16, plan.device_key & 0xffff, &stream)) {
+    if (library.exchange &&
+        !library.exchange->current_stream(plan.device_key >> 16, plan.device_key & 0xffff, &stream)) {
         if (!stream) return plan.default_queue;
         const nb::object handle = nb::steal(PyLong_FromVoidPtr(stream));
         if (PyObject* known = PyDict_GetItem(plan.queues.ptr(), handle.ptr())) return QueueRef(known);
@@ -87,10 +88,8 @@ private:
             host_waits_ |= view.library->unknown_stream && launch_.bindings[i].written;
             if (view.library == last || !view.library->current_queue) continue;
             last = view.library;
-            if (last->unknown_stream)
-                streamless.push_back(last);
-            else
-                join(current_queue(plan, *last));
+            if (last->unknown_stream) streamless.push_back(last);
+            else join(current_queue(plan, *last));
         }
         for (const Library* library : streamless) {
             const QueueRef theirs = current_queue(plan, *library);
@@ -134,8 +133,16 @@ void init_plan(Plan* self, nb::object device, int device_key, nb::handle default
                nb::object function, std::vector<Slot> slots, nb::bytes parameters,
                std::vector<std::uint32_t> parameter_offsets, Extent grid, Extent block, std::int64_t threads,
                std::int64_t shared_bytes) {
-    new (self) Plan{device, function, device_key, QueueRef(default_queue), queues, nb::cast<Function*>(function), slots,
-                    {parameters.c_str(), parameters.size()}, parameter_offsets, {grid, block, threads, shared_bytes}};
+    new (self) Plan{device,
+                    function,
+                    device_key,
+                    QueueRef(default_queue),
+                    queues,
+                    nb::cast<Function*>(function),
+                    slots,
+                    {parameters.c_str(), parameters.size()},
+                    parameter_offsets,
+                    {grid, block, threads, shared_bytes}};
 }
 
 void run_plan(Plan& self, nb::list values, nb::handle grid, nb::handle threads, nb::handle block, nb::handle shared,
@@ -179,8 +186,9 @@ void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& re
         }
         if (reason) throw Refusal{reason, std::int64_t(i)};
     }
-    const Launch launch{*function, resolve_geometry(request, limits), packed, parameters.size(), parameter_offsets,
-                        bindings.data(), bound};
+    const Launch launch{
+        *function, resolve_geometry(request, limits), packed, parameters.size(), parameter_offsets, bindings.data(),
+        bound};
     const Extent& grid = launch.geometry.grid;
     if (!grid[0] || !grid[1] || !grid[2]) return;
 
@@ -201,7 +209,8 @@ void bind_plans(nb::module_& module) {
             try {
                 std::rethrow_exception(error);
             } catch (const Refusal& r) {
-                PyErr_SetObject(static_cast<PyObject*>(type), nb::make_tuple(r.reason, r.where, r.value, r.limit).ptr());
+                PyErr_SetObject(static_cast<PyObject*>(type),
+                                nb::make_tuple(r.reason, r.where, r.value, r.limit).ptr());
             }
         },
         refusal.ptr());
@@ -216,12 +225,13 @@ void bind_plans(nb::module_& module) {
         .value("bfloat", SlotKind::bfloat);
     const auto optional = nb::arg().none();
     nb::class_<Slot>(module, "Slot")
-        .def(nb::init<SlotKind, std::uint32_t, std::uint32_t, bool, std::uint32_t, std::int64_t, nb::object>(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), optional);
+        .def(nb::init<SlotKind, std::uint32_t, std::uint32_t, bool, std::uint32_t, std::int64_t, nb::object>(),
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), optional);
     nb::class_<Plan>(module, "Plan")
         .def("__init__", init_plan)
-        .def("add_variable", [](Plan& self, Usage* usage, bool written) { self.variables.emplace_back(usage, written); },
-             nb::keep_alive<1, 2>())
+        .def(
+            "add_variable", [](Plan& self, Usage* usage, bool written) { self.variables.emplace_back(usage, written); },
+            nb::keep_alive<1, 2>())
         .def_rw("before", &Plan::before)
         .def_rw("after", &Plan::after)
         .def("run", run_plan, nb::arg(), optional, optional, optional, optional, optional);

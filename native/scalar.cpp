@@ -21,7 +21,8 @@ void store(char* out, std::uint64_t pattern, unsigned size) {
 nb::object as_int(const Argument& argument) {
     PyObject* object = argument.view.object;
     if (PyLong_CheckExact(object)) return nb::borrow(object);
-    PyObject* value = argument.kind == Kind::boolean ? PyLong_FromLong(PyObject_IsTrue(object)) : PyNumber_Index(object);
+    PyObject* value =
+        argument.kind == Kind::boolean ? PyLong_FromLong(PyObject_IsTrue(object)) : PyNumber_Index(object);
     if (!value) throw nb::python_error();
     return nb::steal(value);
 }
@@ -98,7 +99,8 @@ const char* pack_scalar(const Argument& argument, SlotKind kind, unsigned size, 
         if (!PyBytes_CheckExact(object) || PyBytes_GET_SIZE(object) != Py_ssize_t(size)) return wrong_type;
         return std::memcpy(out, PyBytes_AS_STRING(object), size), nullptr;
     }
-    if (argument.kind != Kind::integer && argument.kind != Kind::real && argument.kind != Kind::boolean) return wrong_type;
+    if (argument.kind != Kind::integer && argument.kind != Kind::real && argument.kind != Kind::boolean)
+        return wrong_type;
     const bool floating = kind == SlotKind::floating || kind == SlotKind::bfloat;
     return (floating ? pack_float : pack_integer)(argument, kind, size, out);
 }

@@ -68,8 +68,7 @@ bool is_true(PyObject* result) { return nb::steal(result ? result : throw nb::py
 
 // The leading fields of an ndarray, which are part of NumPy's stable ABI.
 struct NumpyArray {
-    PyObject_HEAD
-    char* data;
+    PyObject_HEAD char* data;
     int ndim;
     Py_ssize_t *shape, *strides;
     PyObject *base, *dtype;
@@ -85,7 +84,8 @@ bool read_numpy(View& view) {
                            nb::cast<std::int64_t>(dtype.attr("itemsize"))};
     });
     view.device = dlpack::cpu << 16;
-    view.flags = (array->flags & c_contiguous ? View::contiguous : 0u) | (array->flags & writeable ? View::writable : 0u);
+    view.flags =
+        (array->flags & c_contiguous ? View::contiguous : 0u) | (array->flags & writeable ? View::writable : 0u);
     view.dtype = element.code;
     view.address = reinterpret_cast<std::uintptr_t>(array->data);
     view.bytes = element.size;
@@ -118,7 +118,8 @@ bool read_torch(View& view) {
 
 bool read_capsule(View& view) {
     PyObject* arguments[] = {view.object, state->no_sync.ptr()};
-    const nb::object capsule = nb::steal(PyObject_VectorcallMethod(state->dlpack, arguments, 1, state->stream_keyword.ptr()));
+    const nb::object capsule =
+        nb::steal(PyObject_VectorcallMethod(state->dlpack, arguments, 1, state->stream_keyword.ptr()));
     if (!capsule.is_valid()) return PyErr_Clear(), false;
     std::uint64_t flags;
     const dlpack::Tensor* tensor = dlpack::peek(capsule.ptr(), flags);
@@ -130,15 +131,20 @@ bool read_array(const Library& library, View& view) {
     view.source = view.object;
     view.usage = nullptr;
     switch (library.reader) {
-        case Library::Reader::numpy: return read_numpy(view);
-        case Library::Reader::torch: return read_torch(view);
-        case Library::Reader::capsule: return read_capsule(view);
-        default: return false;
+        case Library::Reader::numpy:
+            return read_numpy(view);
+        case Library::Reader::torch:
+            return read_torch(view);
+        case Library::Reader::capsule:
+            return read_capsule(view);
+        default:
+            return false;
     }
 }
 
 TypeInfo classify(PyTypeObject* type) {
-    if (PyType_IsSubtype(type, reinterpret_cast<PyTypeObject*>(nb::type<Buffer>().ptr()))) return {Kind::array, nullptr};
+    if (PyType_IsSubtype(type, reinterpret_cast<PyTypeObject*>(nb::type<Buffer>().ptr())))
+        return {Kind::array, nullptr};
     const nb::object answer = state->classify_type(nb::handle(reinterpret_cast<PyObject*>(type)));
     if (nb::isinstance<Library>(answer)) return {Kind::array, nb::cast<Library*>(answer)};
     return {nb::cast<Kind>(answer), nullptr};
@@ -147,8 +153,11 @@ TypeInfo classify(PyTypeObject* type) {
 void init_buffer(Buffer* self, int device, nb::object allocation, std::uintptr_t base, std::int64_t offset,
                  std::uint32_t dtype, std::int64_t bytes, unsigned flags, nb::object library, nb::object source,
                  nb::object usage) {
-    const View view{device, flags, dtype, base + offset, bytes, library.is_none() ? nullptr : nb::cast<Library*>(library),
-                    source.ptr(), usage.is_none() ? nullptr : nb::cast<Usage*>(usage), nullptr};
+    const View view{device,       flags,
+                    dtype,        base + offset,
+                    bytes,        library.is_none() ? nullptr : nb::cast<Library*>(library),
+                    source.ptr(), usage.is_none() ? nullptr : nb::cast<Usage*>(usage),
+                    nullptr};
     new (self) Buffer{view, allocation, library, source, usage, offset};
 }
 

@@ -8,6 +8,21 @@ import pytest
 import kernelkit as kk
 
 
+def pytest_addoption(parser):
+    explanation = "skip the tests that need NVRTC, instead of failing them"
+    parser.addoption("--without-nvrtc", action="store_true", default=sys.platform != "linux", help=explanation)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    except kk.DeviceError as error:
+        if item.config.getoption("--without-nvrtc") and "NVRTC" in str(error):
+            pytest.skip("needs NVRTC")
+        raise
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
     # JAX would otherwise take most of the GPU's memory for itself.
@@ -48,9 +63,7 @@ def start_python():
     def start(script, **environment):
         code = "import numpy as np, kernelkit as kk\n" + textwrap.dedent(script)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
-            [sys.executable, "-c", code], env=os.environ | environment, text=True, **pipes
-        )
+        return subprocess.Popen([sys.executable, "-c", code], env=os.environ | environment, text=True, **pipes)
 
     return start
 

@@ -2,6 +2,7 @@
 #include "cpu/binding.h"
 
 #include "cpu/engine.h"
+#include "gil.h"
 #include "queue.h"
 
 namespace kk::cpu {
@@ -25,8 +26,10 @@ nb::object to_text(const char* text) { return nb::steal(PyUnicode_DecodeFSDefaul
 
 // Leaves the handler's exception, such as KeyboardInterrupt, set.
 bool run_signal_handlers() {
-    nb::gil_scoped_acquire lock;
-    return PyErr_CheckSignals() != 0;
+    const PyGILState_STATE state = take_gil(PyGILState_Ensure);
+    const bool raised = PyErr_CheckSignals() != 0;
+    PyGILState_Release(state);
+    return raised;
 }
 
 const char* describe(Outcome outcome, __kk::Failure failure) {
@@ -41,16 +44,15 @@ struct CpuQueue : Queue {
         auto& function = static_cast<CpuFunction&>(launch.function);
         const Geometry& geometry = launch.geometry;
         Fault fault;
-        // Not a scoped guard: a daemon thread may be unwound while it takes the lock back.
-        PyThreadState* thread = PyEval_SaveThread();
-        const Outcome outcome = run(function.kernel, index(geometry.grid), index(geometry.block), geometry.shared_bytes,
-                                    launch.parameters, run_signal_handlers, fault);
-        PyEval_RestoreThread(thread);
+        const Outcome outcome = without_gil([&] {
+            return run(function.kernel, index(geometry.grid), index(geometry.block), geometry.shared_bytes,
+                       launch.parameters, run_signal_handlers, fault);
+        });
         if (outcome == Outcome::finished) return;
         if (outcome == Outcome::interrupted) throw nb::python_error();
         function.report(describe(outcome, fault.failure), to_tuple(fault.block),
-                        fault.thread ? to_tuple(*fault.thread) : nb::none(), fault.pc, fault.address, to_text(fault.text),
-                        to_text(fault.file), fault.line);
+                        fault.thread ? to_tuple(*fault.thread) : nb::none(), fault.pc, fault.address,
+                        to_text(fault.text), to_text(fault.file), fault.line);
     }
 
     // A launch has ended when it returns.

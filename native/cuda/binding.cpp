@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "cuda/holdings.h"
+#include "gil.h"
 #include "small_array.h"
 #include "view.h"
 
@@ -26,7 +27,10 @@ struct CudaFunction : Function {
 class CudaQueue : public Queue {
 public:
     CudaQueue(std::uintptr_t context, int ordinal, std::uintptr_t stream, bool durable, std::int64_t orphan_limit)
-        : context_(to_handle(context)), stream_(to_handle(stream)), is_first_device_(ordinal == 0), durable_(durable),
+        : context_(to_handle(context)),
+          stream_(to_handle(stream)),
+          is_first_device_(ordinal == 0),
+          durable_(durable),
           orphan_limit_(orphan_limit) {}
 
     ~CudaQueue() override {
@@ -41,10 +45,10 @@ public:
         for (std::size_t i = 0; i < offsets.size(); ++i) parameters[i] = launch.parameters + offsets[i];
         const Extent &grid = launch.geometry.grid, &block = launch.geometry.block;
         // The driver blocks when its queue is full, and what it waits for may need the GIL.
-        PyThreadState* thread = PyEval_SaveThread();
-        const Status status = driver.cuLaunchKernel(function.handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                                    launch.geometry.shared_bytes, stream_, parameters.data(), nullptr);
-        PyEval_RestoreThread(thread);
+        const Status status = without_gil([&] {
+            return driver.cuLaunchKernel(function.handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                                         launch.geometry.shared_bytes, stream_, parameters.data(), nullptr);
+        });
         if (status) fail(status, nb::str("launching {}").format(function.name));
 
         holdings_.hold(function.owner.ptr(), 0);
@@ -75,14 +79,13 @@ public:
         }
         const Handle event = earlier.holdings_.latest_event();
         if (!event) return;
-        if (const Status status = driver.cuStreamWaitEvent(stream_, event, 0)) fail(status, nb::str("ordering two streams"));
+        if (const Status status = driver.cuStreamWaitEvent(stream_, event, 0))
+            fail(status, nb::str("ordering two streams"));
     }
 
     void synchronize() override {
         const CurrentContext current = enter();
-        PyThreadState* thread = PyEval_SaveThread();
-        const Status status = driver.cuStreamSynchronize(stream_);
-        PyEval_RestoreThread(thread);
+        const Status status = without_gil([&] { return driver.cuStreamSynchronize(stream_); });
         if (status) fail(status, nb::str("waiting for the device"));
     }
 
@@ -131,7 +134,8 @@ private:
 };
 
 void attach_driver(nb::callable address_of) {
-#define KK_LOOK_UP(name) driver.name = reinterpret_cast<decltype(driver.name)>(nb::cast<std::uintptr_t>(address_of(#name)))
+#define KK_LOOK_UP(name) \
+    driver.name = reinterpret_cast<decltype(driver.name)>(nb::cast<std::uintptr_t>(address_of(#name)))
     KK_LOOK_UP(cuLaunchKernel);
     KK_LOOK_UP(cuCtxGetCurrent);
     KK_LOOK_UP(cuCtxSetCurrent);

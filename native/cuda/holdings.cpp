@@ -1,5 +1,7 @@
 #include "cuda/holdings.h"
 
+#include "gil.h"
+
 namespace nb = nanobind;
 
 namespace kk::cuda {
@@ -91,12 +93,10 @@ void Holdings::limit_orphans(std::int64_t limit) {
         for (const auto& [object, held] : held_) orphaned += Py_REFCNT(object) == 1 ? held.bytes : 0;
         if (orphaned <= limit) return;
         const Handle oldest = closed_.front().event;
-        PyThreadState* thread = PyEval_SaveThread();
-        {
+        without_gil([&] {
             const RelaxedCapture relaxed;
-            driver.cuEventSynchronize(oldest);
-        }
-        PyEval_RestoreThread(thread);
+            return driver.cuEventSynchronize(oldest);
+        });
         release_finished();
     }
 }

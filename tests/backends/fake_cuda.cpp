@@ -43,8 +43,8 @@ int cuDeviceGetName(char* name, int, int) { return strcpy(name, "Fake"), 0; }
 int cuDeviceTotalMem_v2(Word* bytes, int) { return *bytes = capacity, 0; }
 int cuMemGetInfo_v2(Word* free, Word* total) { return *free = capacity - used, *total = capacity, 0; }
 int cuDeviceGetAttribute(int* value, int attribute, int) {
-    const std::map<int, int> known{{1, 1024}, {2, 1024}, {3, 1024}, {4, 64}, {5, 2147483647}, {6, 65535}, {7, 65535},
-                                   {10, 32}, {16, 2}, {75, 9}, {76, 0}, {97, 232448}};
+    const std::map<int, int> known{{1, 1024},  {2, 1024}, {3, 1024}, {4, 64}, {5, 2147483647}, {6, 65535},
+                                   {7, 65535}, {10, 32},  {16, 2},   {75, 9}, {76, 0},         {97, 232448}};
     return *value = known.at(attribute), 0;
 }
 
@@ -62,7 +62,8 @@ int cuModuleGetFunction(Word* function, Word, const char*) { return create(funct
 int cuModuleGetGlobal_v2(Word* address, Word*, Word, const char*) { return *address = Word(calloc(1, 4096)), 0; }
 int cuFuncGetAttribute(int* value, int attribute, Word) { return *value = attribute == 0 ? 1024 : 0, 0; }
 int cuFuncSetAttribute(Word, int, int) { return 0; }
-int cuLaunchKernel(Word, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Word stream, void**, void**) {
+int cuLaunchKernel(Word, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Word stream, void**,
+                   void**) {
     return log("launch", stream);
 }
 
@@ -72,11 +73,15 @@ int cuStreamSynchronize(Word stream) { return pending.clear(), log("synchronize"
 int cuStreamWaitEvent(Word stream, Word event, unsigned) { return log("wait", stream, event_streams.at(event) + 1); }
 int cuEventCreate(Word* event, unsigned) { return create(event); }
 int cuEventDestroy_v2(Word) { return 0; }
-int cuEventRecord(Word event, Word stream) { return pending.insert(event), log("record", event_streams[event] = stream); }
+int cuEventRecord(Word event, Word stream) {
+    return pending.insert(event), log("record", event_streams[event] = stream);
+}
 int cuEventQuery(Word event) { return pending.count(event) ? 600 : 0; }
 int cuEventSynchronize(Word event) { return pending.erase(event), log("synchronize event"); }
 
-int cuMemPoolCreate(Word* pool, const int* properties) { return properties[0] == 1 && properties[2] == 1 ? create(pool) : 1; }
+int cuMemPoolCreate(Word* pool, const int* properties) {
+    return properties[0] == 1 && properties[2] == 1 ? create(pool) : 1;
+}
 int cuMemPoolSetAttribute(Word, int, void*) { return 0; }
 int cuMemPoolGetAttribute(Word, int attribute, Word* value) { return *value = attribute == 7 ? used : reserved, 0; }
 int cuMemPoolTrimTo(Word, Word) { return reserved = used, 0; }
@@ -86,9 +91,19 @@ int cuMemAllocFromPoolAsync(Word* address, Word size, Word, Word stream) {
     reserved = std::max(reserved, used += size);
     return log("allocate", stream);
 }
-int cuMemFreeAsync(Word address, Word stream) { return used -= sizes.at(address), free((void*)address), log("free", stream); }
-int cuMemsetD8Async(void* to, unsigned char byte, Word size, Word stream) { return memset(to, byte, size), log("clear", stream); }
-int cuMemcpyHtoDAsync_v2(void* to, void* from, Word size, Word stream) { return memcpy(to, from, size), log("upload", stream); }
-int cuMemcpyDtoHAsync_v2(void* to, void* from, Word size, Word stream) { return memcpy(to, from, size), log("download", stream); }
-int cuMemcpyDtoDAsync_v2(void* to, void* from, Word size, Word stream) { return memcpy(to, from, size), log("copy", stream); }
+int cuMemFreeAsync(Word address, Word stream) {
+    return used -= sizes.at(address), free((void*)address), log("free", stream);
+}
+int cuMemsetD8Async(void* to, unsigned char byte, Word size, Word stream) {
+    return memset(to, byte, size), log("clear", stream);
+}
+int cuMemcpyHtoDAsync_v2(void* to, void* from, Word size, Word stream) {
+    return memcpy(to, from, size), log("upload", stream);
+}
+int cuMemcpyDtoHAsync_v2(void* to, void* from, Word size, Word stream) {
+    return memcpy(to, from, size), log("download", stream);
+}
+int cuMemcpyDtoDAsync_v2(void* to, void* from, Word size, Word stream) {
+    return memcpy(to, from, size), log("copy", stream);
+}
 }

@@ -96,12 +96,7 @@ def test_arrays_and_launches():
     x.copy_from(y)
     np.testing.assert_array_equal(x.numpy(), np.arange(100))
     function, geometry, buffers = DUMMY.default_queue.launches[-1]
-    assert (function, geometry.threads, geometry.grid, geometry.block) == (
-        "saxpy",
-        [100, 1, 1],
-        [2, 1, 1],
-        [96, 1, 1],
-    )
+    assert (function, geometry.threads, geometry.grid, geometry.block) == ("saxpy", [100, 1, 1], [2, 1, 1], [96, 1, 1])
     assert [(position, written) for position, _, _, written in buffers] == [(8, False), (16, True)]
 
 

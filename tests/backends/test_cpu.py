@@ -26,11 +26,13 @@ __global__ void check(int* x, long long) { assert(blockIdx.x != 70 || threadIdx.
 __device__ __noinline__ int endless(long long n) {
     return n ? endless(n - 1) * 3 + endless(n - 2) : 0; }
 __global__ void overflow(int* x, long long n) { *x = endless(n); }
-__global__ void huge_frame(int* x, long long) { int local[1 << 20]; local[x[0]] = 1; __syncthreads(); x[1] = local[x[2]]; }
+__global__ void huge_frame(int* x, long long) {
+    int local[1 << 20]; local[x[0]] = 1; __syncthreads(); x[1] = local[x[2]]; }
 __global__ void deadlock(int* x, long long) { if (threadIdx.x < 16) __syncwarp(); __syncthreads(); }
 __global__ void bad_format(int* x, long long) { printf("%s", (char*)8); }
 __global__ void divide(const int* x, long long* out) {
-    out[0] = x[0] / x[1], out[1] = x[0] % x[1], out[2] = x[2] / x[3], out[3] = out[4] / x[1], out[4] = (unsigned char)x[0] / (unsigned char)x[1];
+    out[0] = x[0] / x[1], out[1] = x[0] % x[1], out[2] = x[2] / x[3], out[3] = out[4] / x[1];
+    out[4] = (unsigned char)x[0] / (unsigned char)x[1];
     out[5] = 42;
 }
 __global__ void forever(int* x) { if (blockIdx.x >= x[0]) for (;;) {} }
@@ -67,11 +69,7 @@ def test_a_fault_is_an_error_and_the_device_stays_usable(name, kind, words, bloc
         with pytest.raises(kk.KernelFault, match=f"{name}.*{words}") as caught:
             program[name](np.zeros(4, np.int32), 1 << 44, grid=100, block=32)
         fault = caught.value
-        assert (fault.kind, fault.line, fault.thread) == (
-            kind,
-            line,
-            thread if thread is None else (thread, 0, 0),
-        )
+        assert (fault.kind, fault.line, fault.thread) == (kind, line, thread if thread is None else (thread, 0, 0))
         assert block is None or fault.block == (block, 0, 0)
         assert_usable()
 
@@ -108,8 +106,7 @@ def test_faults_in_other_threads_and_beside_faulthandler(run_python):
 
 
 @pytest.mark.parametrize(
-    "steps",
-    ["", "faulthandler.enable(); launch()", "faulthandler.enable(); launch(); faulthandler.disable()"],
+    "steps", ["", "faulthandler.enable(); launch()", "faulthandler.enable(); launch(); faulthandler.disable()"]
 )
 def test_a_crash_elsewhere_still_ends_the_process(start_python, steps):
     process = start_python(f"""
@@ -154,9 +151,7 @@ def test_a_signal_handler_that_raises_nothing_lets_the_kernel_finish():
 
 def test_a_launch_releases_the_gil_and_others_can_launch_meanwhile():
     flags = np.zeros(2, np.int32)
-    waiter = threading.Thread(
-        target=program["wait_for"], args=(flags,), kwargs={"grid": 8, "block": 1}, daemon=True
-    )
+    waiter = threading.Thread(target=program["wait_for"], args=(flags,), kwargs={"grid": 8, "block": 1}, daemon=True)
     waiter.start()
     while not flags[0]:
         time.sleep(0.001)
@@ -229,6 +224,8 @@ def test_dropped_kernels_are_unloaded():
 
 
 def other_compilers():
+    if os.environ.get("KERNELKIT_CXX"):
+        return []
     found = [path for name in ("clang++", "clang++-16") if (path := shutil.which(name))][:1]
     if zig := importlib.util.find_spec("ziglang"):
         found.append(f"{Path(zig.origin).with_name('zig')} c++")

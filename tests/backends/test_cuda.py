@@ -202,9 +202,7 @@ def test_tensor_cores_and_cub():
     np.testing.assert_array_equal(x, np.arange(128).cumsum())
 
 
-@pytest.mark.parametrize(
-    ("body", "kind"), [("x[1ll << 40] = 1;", "device"), ("assert(x[0] == 1);", "assert")]
-)
+@pytest.mark.parametrize(("body", "kind"), [("x[1ll << 40] = 1;", "device"), ("assert(x[0] == 1);", "assert")])
 def test_a_fault_is_reported_and_copies_nothing_back(run_python, body, kind):
     output = run_python(f"""
         x = np.zeros(2, "f4")

@@ -45,9 +45,7 @@ def eventually(condition):
 def driver_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
     source = Path(__file__).with_name("fake_cuda.cpp")
-    subprocess.run(
-        ["c++", "-std=c++17", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"], check=True
-    )
+    subprocess.run(["c++", "-std=c++17", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"], check=True)
     return folder
 
 
@@ -82,7 +80,8 @@ def test_lending_copies_in_and_back_only_what_is_written(run):
     run("""
         x, y = np.ones(1, "f4"), np.ones(1, "f4")
         copy(x, y, threads=1, stream=Stream(5))
-        assert [call for call in calls() if "load" in call or "launch" in call] == ["upload 5", "upload 5", "launch 5", "download 5"]
+        work = [call for call in calls() if "load" in call or "launch" in call]
+        assert work == ["upload 5", "upload 5", "launch 5", "download 5"]
         with pytest.raises(kk.LaunchError):
             copy(x, y, threads=1, block=4096, device="cuda")
         assert not any("download" in call for call in calls())
@@ -169,9 +168,7 @@ def test_a_driver_that_will_not_do_says_why(run, settings, words):
 
 
 def test_importing_and_defining_need_no_numpy():
-    script = (
-        "import sys, kernelkit; kernelkit.kernel('__global__ void f() {}'); print('numpy' in sys.modules)"
-    )
+    script = "import sys, kernelkit; kernelkit.kernel('__global__ void f() {}'); print('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
 
 

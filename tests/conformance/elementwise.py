@@ -106,8 +106,7 @@ class Table:
             for row, (name, values) in enumerate(self.inputs.items())
         ]
         lines += [
-            f"    out[{row}] = to_word<{case.want.itemsize}>({case.expression});"
-            for row, case in enumerate(self.cases)
+            f"    out[{row}] = to_word<{case.want.itemsize}>({case.expression});" for row, case in enumerate(self.cases)
         ]
         sizes = {"inputs": len(self.inputs), "outputs": len(self.cases)}
         return SOURCE.format(prelude=self.prelude, body="\n".join(lines), **sizes)
@@ -171,8 +170,7 @@ def report(inputs: dict[str, np.ndarray], cases: list[Case], results: list[np.nd
             at = wrong[0]
             given = ", ".join(f"{name} = {show(values, at)}" for name, values in inputs.items())
             lines.append(
-                f"{case.expression}: {len(wrong)} wrong; got {show(got, at)}, "
-                f"want {show(case.want, at)} for {given}"
+                f"{case.expression}: {len(wrong)} wrong; got {show(got, at)}, want {show(case.want, at)} for {given}"
             )
     if lines:
         pytest.fail(f"{len(lines)} of {len(cases)} expressions differ:\n" + "\n".join(lines), pytrace=False)

@@ -130,9 +130,7 @@ def operand_triples(dtype, count: int) -> dict[str, np.ndarray]:
     one_and_a_half = np.full(count, 1.5, dtype)  # half of its products are ties, which `tiny` breaks
     parts += [[a, b, c], [a, b, -(a * b)], [a, -a, c], [a * dtype(64), one_and_a_half, tiny]]
     parts.append([a * info.smallest_normal, b, tiny])
-    return {
-        name: np.concatenate(column) for name, column in zip("abc", zip(*parts, strict=True), strict=True)
-    }
+    return {name: np.concatenate(column) for name, column in zip("abc", zip(*parts, strict=True), strict=True)}
 
 
 def awkward_integers() -> list[int]:

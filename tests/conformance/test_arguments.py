@@ -145,10 +145,7 @@ def test_floats_are_rounded_once(device):
 def test_float_conversion_agrees_with_numpy(dtype):
     random, limits = np.random.default_rng(0), np.finfo(dtype)
     values = random.uniform(-1, 1, 2000) * 2.0 ** random.integers(limits.minexp - 30, limits.maxexp, 2000)
-    assert (
-        np.array([stored("cpu", dtype, value) for value in values]).tobytes()
-        == values.astype(dtype).tobytes()
-    )
+    assert np.array([stored("cpu", dtype, value) for value in values]).tobytes() == values.astype(dtype).tobytes()
 
 
 def misaligned(count):
@@ -223,7 +220,7 @@ def test_void_and_byte_pointers_take_any_dtype(device):
 
 
 def test_vector_pointers(device):
-    x = kk.asarray(np.arange(12, dtype=np.float32)).to("cpu").numpy()
+    x = np.arange(12, dtype=np.float32)
     aligned = kk.zeros(12, np.float32, device="cpu").numpy()
     aligned[:] = x
     assert result(device, "sum4", aligned[4:]) == 22

@@ -19,7 +19,7 @@ __global__ void two(float* even, float* odd) { even[2 * threadIdx.x] = 1, odd[2 
 
 @pytest.mark.parametrize("dtype", [np.float32, "int8", ml_dtypes.bfloat16, "bfloat16", complex, "f4,i2"])
 def test_zeros(device, dtype):
-    kk.asarray(np.ones(6 * 16, np.uint8), device).to(device)  # leaves something in the pool
+    kk.empty(6 * 16, np.uint8, device=device).copy_from(np.ones(6 * 16, np.uint8))  # leaves something in the pool
     array = kk.zeros((2, 3), dtype, device=device)
     assert isinstance(array, kk.Array)
     assert (array.shape, array.strides, array.dtype, array.device) == (
@@ -109,9 +109,10 @@ def test_dlpack_export_keeps_the_memory_alive():
 def test_any_dlpack_array(device):
     class Foreign:
         def __init__(self, array):
-            self.__dlpack_device__, self.array = array.__dlpack_device__, array
+            self.array = array
 
-        def __dlpack_device__(self): ...
+        def __dlpack_device__(self):
+            return self.array.__dlpack_device__()
 
         def __dlpack__(self, stream=None):
             return self.array.__dlpack__(stream=stream)

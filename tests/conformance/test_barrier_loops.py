@@ -20,14 +20,10 @@ class Generator:
         if not depth or self.random.random() < 0.3:
             return self.random.choice([*names, f"{self.random.randrange(9)}u"])
         left, right = self.value(names, depth - 1), self.value(names, depth - 1)
-        return self.random.choice(
-            [f"({left} + {right})", f"({left} * 3u ^ {right})", f"min({left}, {right})"]
-        )
+        return self.random.choice([f"({left} + {right})", f"({left} * 3u ^ {right})", f"min({left}, {right})"])
 
     def test(self, names):
-        return (
-            f"{self.value(names, 1)} % {self.random.choice([2, 5, 64])}u < {self.random.choice([1, 3, 40])}u"
-        )
+        return f"{self.value(names, 1)} % {self.random.choice([2, 5, 64])}u < {self.random.choice([1, 3, 40])}u"
 
     def block(self, scope, depth):
         """`scope` says of each variable whether all threads agree on it."""
@@ -48,23 +44,17 @@ class Generator:
             elif choice == 4:
                 lines.append(f"if ({self.test(every)}) {self.random.choice(varying)} ^= {self.value(every)};")
             elif choice == 5:
-                lines.append(
-                    f"s[t] = {self.value(every)}; __syncthreads(); sum += s[(t + 7) % 96]; __syncthreads();"
-                )
+                lines.append(f"s[t] = {self.value(every)}; __syncthreads(); sum += s[(t + 7) % 96]; __syncthreads();")
             elif choice == 6 and depth:
                 body = self.block(scope | {"k": True}, depth - 1)
-                lines.append(
-                    f"for (unsigned k = 0; k < n % 3 + 1 && k < 3; ++k) {{ {body} __syncthreads(); }}"
-                )
+                lines.append(f"for (unsigned k = 0; k < n % 3 + 1 && k < 3; ++k) {{ {body} __syncthreads(); }}")
             elif choice == 7 and depth:
                 first, second = self.block(scope, depth - 1), self.block(scope, depth - 1)
                 lines.append(f"if ({self.test(uniform)}) {{ {first} __syncthreads(); }} else {{ {second} }}")
             elif choice == 8:
                 lines.append(f"if ({self.value(every)} % 13u == 5u) return;")
             elif choice == 9:
-                lines.append(
-                    f"bump({self.random.choice(varying)});" if self.random.random() < 0.3 else "*out += sum;"
-                )
+                lines.append(f"bump({self.random.choice(varying)});" if self.random.random() < 0.3 else "*out += sum;")
             else:
                 lines.append(f"*out = *out * 31u + {self.value(every)};")
         return "\n".join([*lines, f"*out = *out * 31u + {' + '.join(scope)};"])
@@ -95,9 +85,7 @@ def results(program, device):
 @pytest.mark.parametrize("seed", range(3))
 def test_random_kernels(device, seed):
     generator = Generator(seed)
-    source = "__device__ void bump(unsigned& x) { ++x; }\n" + "\n".join(
-        generator.kernel(f"k{n}") for n in range(6)
-    )
+    source = "__device__ void bump(unsigned& x) { ++x; }\n" + "\n".join(generator.kernel(f"k{n}") for n in range(6))
     cut, on_fibers = kk.program(source), kk.program(source, optimize=False)
     np.testing.assert_array_equal(results(cut, device), results(on_fibers, "cpu"))
     assert forms_on_the_cpu(cut).count("block") >= 3

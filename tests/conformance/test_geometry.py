@@ -120,9 +120,7 @@ def test_shared_memory_up_to_the_devices_limit(device):
 
 @pytest.mark.parametrize("target", ["cpu", "sm_90"])
 def test_too_much_static_shared_memory(target):
-    source = (
-        "__global__ void f(int* x) { __shared__ int s[13000]; s[x[0]] = 1; __syncthreads(); x[1] = s[x[2]]; }"
-    )
+    source = "__global__ void f(int* x) { __shared__ int s[13000]; s[x[0]] = 1; __syncthreads(); x[1] = s[x[2]]; }"
     with pytest.raises(kk.CompileError, match="shared"):
         kk.kernel(source).compile(target)
 

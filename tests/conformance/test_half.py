@@ -240,9 +240,7 @@ def eight_bit(name):
     # From a double, a NaN keeps its sign, and in e5m2 one bit of its payload.
     nan = (bits(d) >> 56 & 0x80 | bits(d) >> 50 & 1 | (0x7F if name == "e4m3" else 0x7E)).astype(np.uint8)
     cases.add("F(d)", np.where(np.isnan(d), nan, narrowed(d)))
-    cases.add(
-        f"__nv_cvt_double_to_fp8(d, __NV_NOSAT, {kind})", np.where(np.isnan(d), nan, narrowed(d, False))
-    )
+    cases.add(f"__nv_cvt_double_to_fp8(d, __NV_NOSAT, {kind})", np.where(np.isnan(d), nan, narrowed(d, False)))
     cases.add("F(byte * 5 - 600)", narrowed(byte * 5.0 - 600))
     one, two = (narrowed(np.full(len(f), value)) for value in (1, 2))
     cases.add("F2(make_float2(f, 1))", pair(narrowed(f), one))
@@ -264,9 +262,7 @@ def eight_bit(name):
     return cases
 
 
-TABLES = [
-    (build, name) for build in (of_every_value, from_reals, from_integers, arithmetic) for name in FORMATS
-]
+TABLES = [(build, name) for build in (of_every_value, from_reals, from_integers, arithmetic) for name in FORMATS]
 TABLES += [(eight_bit, name) for name in FP8]
 
 

@@ -144,9 +144,7 @@ def test_a_name_that_cuda_leaves_free_is_free_on_the_cpu():
     names = ["index", "time", "gamma", "signal", "read", "random", "div", "uint", "int64_t", "fesetround"]
     source = "".join(f"struct {name} {{ int x; }};\n{name} the_{name};\n" for name in names)
     out = np.zeros(1, np.float32)
-    kk.kernel(source + "__global__ void f(float* p) { *p = __fadd_ru(*p, 1); }")(
-        out, threads=1, block=1, device="cpu"
-    )
+    kk.kernel(source + "__global__ void f(float* p) { *p = __fadd_ru(*p, 1); }")(out, threads=1, block=1, device="cpu")
     assert out[0] == 1
 
 

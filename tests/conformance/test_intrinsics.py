@@ -95,9 +95,7 @@ def scalars():
     a, b, _, p, q = cases.inputs.values()
     for name, pick in [("min", np.minimum), ("max", np.maximum)]:
         cases.add(f"{name}(int(a), int(b))", pick(a.view(np.int32), b.view(np.int32)))
-        cases.add(
-            f"{name}(short(a), short(b))", pick(a.astype(np.int16), b.astype(np.int16)).astype(np.int32)
-        )
+        cases.add(f"{name}(short(a), short(b))", pick(a.astype(np.int16), b.astype(np.int16)).astype(np.int32))
         for expression in (f"{name}(a, b)", f"{name}(int(a), b)", f"{name}(a, int(b))", f"u{name}(a, b)"):
             cases.add(expression, pick(a, b))
         for expression in (f"{name}(long(p), long(q))", f"ll{name}(p, q)"):

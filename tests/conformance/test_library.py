@@ -11,9 +11,7 @@ def test_printf(device, capfd):
     }""")
     out = np.zeros(1, np.int32)
     kernel(out, grid=1, block=2, device=device)
-    assert sorted(capfd.readouterr().out.splitlines()) == [
-        f"{t}  1.50 text {2**40} c|{7:600}" for t in range(2)
-    ]
+    assert sorted(capfd.readouterr().out.splitlines()) == [f"{t}  1.50 text {2**40} c|{7:600}" for t in range(2)]
     assert out[0] == 6
 
 

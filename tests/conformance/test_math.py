@@ -211,9 +211,7 @@ def complex_numbers(name):
     #define AFTER(statement) [&] {{ C v = Z; statement; return v; }}()
     """
     signs = rng.choice([-1, 1], (4, 200))
-    cases = Table(
-        dict(zip("abcd", (signs * rng.uniform(0.3, 1.2, (4, 200))).astype(dtype), strict=True)), prelude
-    )
+    cases = Table(dict(zip("abcd", (signs * rng.uniform(0.3, 1.2, (4, 200))).astype(dtype), strict=True)), prelude)
     a, b, c, d = (values.astype(np.float64) for values in cases.inputs.values())
     z, w = a + 1j * b, c + 1j * d
 

@@ -29,9 +29,7 @@ template <class T> __global__ void generic(T* out) { *out = weights[1][0] + step
 
 def test_variables_look_like_their_types(device):
     program = kk.program(SOURCE)
-    described = {
-        name: program.variable(name, device) for name in ("weights", "bias", "counter", "corners", "primes")
-    }
+    described = {name: program.variable(name, device) for name in ("weights", "bias", "counter", "corners", "primes")}
     assert {name: (array.shape, array.dtype.name) for name, array in described.items()} == {
         "weights": ((2, 2), "float32"),
         "bias": ((), "float32"),
@@ -126,9 +124,7 @@ def test_first_of_takes_the_first_that_can_run(device, caplog):
         kk.first_of(metal, program["with_ptx"], program["without"])(out, grid=1, block=40, device=device)
     assert out.tolist() == [*range(32), *range(8)]
     assert (
-        "ran <kernelkit kernel with_ptx>"
-        if device.supports("inline_ptx")
-        else "ran <kernelkit kernel without>"
+        "ran <kernelkit kernel with_ptx>" if device.supports("inline_ptx") else "ran <kernelkit kernel without>"
     ) in caplog.text
 
 

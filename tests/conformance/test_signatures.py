@@ -37,7 +37,8 @@ program = kk.program(SOURCE)
 EXPECTED = {
     "fill_int": "(int value, int* out)",
     "fill_half": "(__half value, __half* out)",
-    "aliases": "(const float* x, float scale, unsigned char small, long long arg3, float (*)[3] rows, void** table, int n)",
+    "aliases": "(const float* x, float scale, unsigned char small, long long arg3, "
+    "float (*)[3] rows, void** table, int n)",
     "plain_c": "()",
     "also_c": "(const char* text)",
     "norm": "(float* out)",
@@ -94,9 +95,7 @@ def test_kernels_by_any_of_their_names(device):
     assert program["::outer::inner::twin"] is program["inner::twin"]
 
 
-@pytest.mark.parametrize(
-    "name", ["nothing", "disabled", "commented", "twin", "", "norm()", "norm<int>", "a; b", None]
-)
+@pytest.mark.parametrize("name", ["nothing", "disabled", "commented", "twin", "", "norm()", "norm<int>", "a; b", None])
 def test_a_name_that_fits_no_single_kernel(name):
     with pytest.raises(kk.KernelNotFound, match=r"fill_int, fill_half, aliases|template arguments"):
         kk.kernel(SOURCE, name).compile("cpu")
@@ -151,10 +150,10 @@ def test_user_macros_do_not_disturb_the_signature(device):
 
 def test_names_that_nvcc_provides_need_no_include(device):
     out = np.zeros(3, np.float32)
-    source = "__global__ void f(float* out, uint32_t n) { uint i = n; out[0] = -INFINITY, out[1] = FLT_MAX, out[i] = M_PI; }"
+    source = (
+        "__global__ void f(float* out, uint32_t n) { uint i = n; out[0] = -INFINITY, out[1] = FLT_MAX, out[i] = M_PI; }"
+    )
     kk.kernel(source)(out, 2, threads=1, device=device)
     assert out.tolist() == [-np.inf, np.finfo(np.float32).max, np.float32(np.pi)]
-    kk.kernel("typedef long int64_t;\n" + source.replace("uint32_t", "int64_t"))(
-        out, 0, threads=1, device=device
-    )
+    kk.kernel("typedef long int64_t;\n" + source.replace("uint32_t", "int64_t"))(out, 0, threads=1, device=device)
     assert out[0] == np.float32(np.pi)

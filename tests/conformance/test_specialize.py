@@ -114,9 +114,7 @@ def test_a_fixed_scalar_leaves_the_argument_list(device):
 
 
 def test_a_fixed_scalar_is_a_compile_time_constant(device):
-    kernel = kk.kernel(
-        "__global__ void f(const int n, int* out) { __shared__ char bytes[n]; *out = sizeof bytes; }"
-    )
+    kernel = kk.kernel("__global__ void f(const int n, int* out) { __shared__ char bytes[n]; *out = sizeof bytes; }")
     out = np.zeros(1, np.int32)
     kernel.specialize(n=24)(out, threads=1, device=device)
     assert out[0] == 24

@@ -48,7 +48,8 @@ __global__ void collectives(const int* x, unsigned* out) {
     out[0] = __ballot_sync(FULL, v > 0);
     out[1] = __any_sync(FULL, v == 3), out[2] = __all_sync(FULL, v > -3);
     out[3] = __match_any_sync(FULL, v);
-    out[4] = __match_all_sync(FULL, 1.5, &same), out[5] = __match_all_sync(FULL, v, &differs), out[6] = 2 * same + differs;
+    out[4] = __match_all_sync(FULL, 1.5, &same), out[5] = __match_all_sync(FULL, v, &differs);
+    out[6] = 2 * same + differs;
     out[7] = __reduce_add_sync(FULL, v), out[8] = __reduce_min_sync(FULL, v);
     out[9] = __reduce_max_sync(FULL, (unsigned)v), out[10] = __reduce_and_sync(FULL, v | 8);
     out[11] = __reduce_or_sync(FULL, v & 7), out[12] = __reduce_xor_sync(FULL, v);
@@ -89,9 +90,10 @@ __global__ void named_barrier(int* out) {
 
 __global__ void atomics(int* i, unsigned* u, unsigned long long* l, float* f, double* d) {
     const int t = blockIdx.x * blockDim.x + threadIdx.x;
-    atomicAdd(i, t), atomicSub(i + 1, 1), atomicMin(i + 2, 5 - t), atomicMax_block(i + 3 + blockIdx.x % 1, 0);
+    atomicAdd(i, t), atomicSub(i + 1, 1), atomicMin(i + 2, 5 - t), atomicMin(i + 3, t + 1);
     atomicMax(i + 4, t), atomicOr(u, 1u << t % 20), atomicAnd(u + 1, ~(1u << t % 20)), atomicXor(u + 2, t * 7);
-    atomicInc(u + 3, 99), atomicDec(u + 4, 99), atomicAdd_system(l, 1ull << 33), atomicMax(l + 1, (unsigned long long)t << 40);
+    atomicInc(u + 3, 99), atomicDec(u + 4, 99), atomicAdd_system(l, 1ull << 33);
+    atomicMax(l + 1, (unsigned long long)t << 40);
     atomicAdd(f, 0.5f), atomicAdd(d, 0.25);
     for (int old = i[5], seen; (seen = atomicCAS(i + 5, old, old + 2)) != old;) old = seen;
 }
@@ -201,9 +203,7 @@ def test_votes_match_and_reduce(device):
     program["collectives"](x, out, grid=1, block=64, device=device)
     for thread, row in enumerate(out):
         warp = x[thread // 32 * 32 :][:32]
-        lanes = [
-            sum(1 << int(lane) for lane in np.flatnonzero(chosen)) for chosen in (warp > 0, warp == x[thread])
-        ]
+        lanes = [sum(1 << int(lane) for lane in np.flatnonzero(chosen)) for chosen in (warp > 0, warp == x[thread])]
         expected = [
             lanes[0],
             (warp == 3).any(),
@@ -273,9 +273,7 @@ def test_float_atomics_flush_subnormals_only_in_global_memory(device):
     assert out.tolist() == [0, np.float32(1e-40)]
 
 
-@pytest.mark.parametrize(
-    "kernel", [program["relay_atomic"], volatiles["relay_volatile"]], ids=["atomic", "volatile"]
-)
+@pytest.mark.parametrize("kernel", [program["relay_atomic"], volatiles["relay_volatile"]], ids=["atomic", "volatile"])
 def test_a_spinning_thread_lets_its_block_run(device, kernel):
     turn, out = np.zeros(1, np.int32), np.zeros(96, np.int32)
     kernel(turn, out, grid=1, block=96, device=device)

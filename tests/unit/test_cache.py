@@ -85,9 +85,7 @@ def test_editing_a_header_takes_effect(cache_dir, tmp_path):
     assert current() == 3
 
 
-@pytest.mark.parametrize(
-    "damage", ["b''", "data[:100]", "data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]", "other"]
-)
+@pytest.mark.parametrize("damage", ["b''", "data[:100]", "data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]", "other"])
 def test_a_damaged_entry_is_a_miss_and_is_mended(cache_dir, run_python, damage):
     make(7).compile(TARGET)
     (entry,) = entries(cache_dir)
@@ -136,7 +134,8 @@ def test_a_full_disk(cache_dir, run_python):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            print([kk.kernel({SOURCE!r}, defines={{"VALUE": v}}).compile({TARGET!r}).from_cache for v in (1, 2, 1)], len(caught))
+            kernels = [kk.kernel({SOURCE!r}, defines={{"VALUE": value}}) for value in (1, 2, 1)]
+            print([kernel.compile({TARGET!r}).from_cache for kernel in kernels], len(caught))
     """
     assert run_python(script, PYTHONDONTWRITEBYTECODE="1") == "[False, False, True] 1\n"
     assert not list(cache_dir.rglob("*.partial"))
@@ -152,8 +151,8 @@ def test_a_cache_that_others_can_write_is_not_loaded_from(cache_dir, run_python)
 
 def test_processes_that_miss_together_compile_each_kernel_once(cache_dir, start_python):
     script = f"""
-        for value in range(8):
-            assert f", {{value + 1000}};" in kk.kernel({SOURCE!r}, defines={{"VALUE": value + 1000}}).compile({TARGET!r}).ptx
+        for value in range(1000, 1008):
+            assert f", {{value}};" in kk.kernel({SOURCE!r}, defines={{"VALUE": value}}).compile({TARGET!r}).ptx
         print(kk.cache.info().compiles)
     """
     outputs = [process.communicate(timeout=240) for process in [start_python(script) for _ in range(6)]]
@@ -185,8 +184,7 @@ def test_a_process_that_dies_while_compiling_holds_no_lock(cache_dir, start_pyth
 
 def test_compiling_releases_the_gil(cache_dir):
     thread = threading.Thread(
-        target=kk.kernel("#include <cooperative_groups.h>\n" + SOURCE.replace("VALUE", "1")).compile,
-        args=(TARGET,),
+        target=kk.kernel("#include <cooperative_groups.h>\n" + SOURCE.replace("VALUE", "1")).compile, args=(TARGET,)
     )
     sampled = set()
     thread.start()

@@ -8,7 +8,8 @@ from kernelkit._cli.main import main
 
 GOOD = """
 #include <size.h>
-__global__ void scale(float* x, float by) { __shared__ float s[SIZE]; s[threadIdx.x] = by; __syncthreads(); *x *= s[WHICH]; }
+__global__ void scale(float* x, float by) {
+    __shared__ float s[SIZE]; s[threadIdx.x] = by; __syncthreads(); *x *= s[WHICH]; }
 template <class T> __global__ void open(T* x) {}
 template <class T> __global__ void closed(const T* x) {}
 template __global__ void closed<int>(const int*);
@@ -51,15 +52,12 @@ def test_check_as_a_table(check):
     status, output, _ = check(GOOD)
     assert status == 0
     assert all(
-        text in output
-        for text in ("scale(float* x, float by)", "closed<int>(const int* x)", "a template", "256")
+        text in output for text in ("scale(float* x, float by)", "closed<int>(const int* x)", "a template", "256")
     )
 
 
 def test_check_as_json(check):
-    status, output, _ = check(
-        GOOD, "--json", "--arch", "sm_80", "--kernel", "scale", "--kernel", "open<double>"
-    )
+    status, output, _ = check(GOOD, "--json", "--arch", "sm_80", "--kernel", "scale", "--kernel", "open<double>")
     report = json.loads(output)
     scale, instance = report["files"][0]["kernels"]
     assert (status, report["ok"], report["arch"]) == (0, True, "sm_80")

@@ -16,10 +16,14 @@ CASES = {
     "recursion": "#define a a b\n#define b a c\n#define f(x) x f(x)\na b f(f(a)) f",
     "rescanning": "#define f(a) a*g\n#define g(a) f(a)\n#define open f(\nf(2)(9) open 1) g\n(3)",
     "strings": '#define s(x) #x\n#define xs(x) s(x)\n#define V 4\ns(  a  +"b\\n" \'"\' ) xs(V) s() s(/**/a/**/b)',
-    "pasting": "#define c(a, b) a ## b\n#define t(a, b, d) [a ## b ## d]\n#define xy 7\nc(x, y) c(, y) c(<, <=) c(1, e3) t(,,) t(a,,b) t(,a b,c)",
-    "variadic": "#define p(f, ...) (f, ## __VA_ARGS__)\n#define o(a, ...) a __VA_OPT__(+ [__VA_ARGS__])\n#define n(all...) #all\np(1) p(1, 2, (3, 4)) o(1) o(1, 2, 3) n(a, b)",
-    "conditions": "#define A 2\n#if A == 1\none\n#elif defined(A) && !defined B\ntwo\n#if 0\n#else\nthree\n#endif\n#else\nfour\n#endif",
-    "arithmetic": "#if -1 < 0u || (0 && 1 / 0) || -7 / 2 != -3 || 010 + 0x10 + 'a' != 121 || (1 ? 2 : 3) << 1 != 4\nwrong\n#endif\nend",
+    "pasting": "#define c(a, b) a ## b\n#define t(a, b, d) [a ## b ## d]\n#define xy 7\n"
+    "c(x, y) c(, y) c(<, <=) c(1, e3) t(,,) t(a,,b) t(,a b,c)",
+    "variadic": "#define p(f, ...) (f, ## __VA_ARGS__)\n#define o(a, ...) a __VA_OPT__(+ [__VA_ARGS__])\n"
+    "#define n(all...) #all\np(1) p(1, 2, (3, 4)) o(1) o(1, 2, 3) n(a, b)",
+    "conditions": "#define A 2\n#if A == 1\none\n#elif defined(A) && !defined B\ntwo\n"
+    "#if 0\n#else\nthree\n#endif\n#else\nfour\n#endif",
+    "arithmetic": "#if -1 < 0u || (0 && 1 / 0) || -7 / 2 != -3 || 010 + 0x10 + 'a' != 121 "
+    "|| (1 ? 2 : 3) << 1 != 4\nwrong\n#endif\nend",
     "lexing": '#define x 1\na\\\nb 1\'000 1e+x 0x1p-3f u8"x" R"d(x)"\n)d" \'x\' x.x x->x /* x\nx */ x // x \\\nx',
     "spanning": "#define f(a, b) b a\nf(1,\n#ifdef NO\n2\n#else\n3\n#endif\n)\n#undef f\nf(1, 2)",
     "built in": "#define here __LINE__\nhere __COUNTER__\n__COUNTER__ here",
@@ -63,9 +67,7 @@ def test_random_macros_agree_with_the_compiler():
     for _ in range(20):
         program = "".join(random_program(generator) for _ in range(50))
         # Compilers differ in the spaces that expansions leave in strings.
-        assert [text.replace(" ", "") for text in ours(program)] == [
-            text.replace(" ", "") for text in theirs(program)
-        ]
+        assert [text.replace(" ", "") for text in ours(program)] == [text.replace(" ", "") for text in theirs(program)]
 
 
 @pytest.mark.parametrize(
@@ -95,9 +97,7 @@ def test_deep_nesting_is_refused():
 @pytest.mark.parametrize("target", ["cpu", "sm_90"])
 def test_includes_may_be_200_deep(tmp_path, target):
     for depth in range(201):
-        (tmp_path / f"{depth}.h").write_text(
-            f'#include "{depth + 1}.h"' if depth < 200 else "__global__ void f() {}"
-        )
+        (tmp_path / f"{depth}.h").write_text(f'#include "{depth + 1}.h"' if depth < 200 else "__global__ void f() {}")
     assert kk.kernel('#include "1.h"', include_dirs=[tmp_path]).compile(target).max_threads == 1024
     with pytest.raises(kk.CompileError, match="limit of 200"):
         kk.kernel('#include "0.h"', include_dirs=[tmp_path]).compile(target)
@@ -128,10 +128,7 @@ def test_mangled_source_never_breaks_the_scan():
     for _ in range(3000):
         start = generator.randrange(len(words))
         texts = [
-            generator.choice(words).text if generator.random() < 0.2 else w.text
-            for w in words[start:] + words[:start]
+            generator.choice(words).text if generator.random() < 0.2 else w.text for w in words[start:] + words[:start]
         ]
-        source = " ".join(
-            "\n#" if text == "#" else text + "\n" * (generator.random() < 0.05) for text in texts
-        )
+        source = " ".join("\n#" if text == "#" else text + "\n" * (generator.random() < 0.05) for text in texts)
         assert all(isinstance(name, str) for name in kk.program(source).names)

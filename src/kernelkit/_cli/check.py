@@ -31,9 +31,7 @@ def _names(program: Program, options: Namespace, path: Path) -> dict[str, bool]:
     names: dict[str, bool] = {}
     for name, (declaration, *_) in document.definitions.items():
         own = [name + (kernel.instance or "") for kernel in instances if kernel.name == name]
-        names |= dict.fromkeys(own, True) or {
-            name: all(parameter.default for parameter in declaration.template)
-        }
+        names |= dict.fromkeys(own, True) or {name: all(parameter.default for parameter in declaration.template)}
     return names
 
 
@@ -44,9 +42,7 @@ def _describe_error(error: kk.Error) -> dict[str, Any]:
 
 def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
     kernels, errors = [], []
-    defines = {
-        name: value if equals else None for name, equals, value in (d.partition("=") for d in options.defines)
-    }
+    defines = {name: value if equals else None for name, equals, value in (d.partition("=") for d in options.defines)}
     try:
         program = kk.program(path, defines=defines, include_dirs=options.include_dirs)
         names = _names(program, options, path)
@@ -57,17 +53,13 @@ def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
             kernel = program[name]
             compiled = kernel.compile(options.arch) if concrete else None
             signature = (
-                kernel._instances.signature_from(targets.compiler_for(options.arch))
-                if concrete
-                else kernel.signature
+                kernel._instances.signature_from(targets.compiler_for(options.arch)) if concrete else kernel.signature
             )
         except kk.Error as error:
             errors.append(_describe_error(error))
             continue
         figures = {figure: getattr(compiled, figure, None) for figure in _FIGURES}
-        kernels.append(
-            {"name": name, "compiled": concrete, "parameters": list(map(asdict, signature)), **figures}
-        )
+        kernels.append({"name": name, "compiled": concrete, "parameters": list(map(asdict, signature)), **figures})
     return {"file": str(path), "kernels": kernels, "errors": errors}
 
 

@@ -36,9 +36,7 @@ def _cases() -> Iterator[_Case]:
     logits, shares = random.standard_normal((1000, 500)).astype(np.float16), np.zeros((1000, 500), np.float32)
     powers = np.exp(logits.astype(float))
     expected = powers / powers.sum(axis=1, keepdims=True)
-    yield _Case(
-        "softmax", "shuffles, float16", (logits, shares, 500), {"grid": 1000, "block": 32}, shares, expected
-    )
+    yield _Case("softmax", "shuffles, float16", (logits, shares, 500), {"grid": 1000, "block": 32}, shares, expected)
 
     totals, samples = np.zeros(64, np.uint32), np.round(64 * x) / 64
     bins = {"low": -4, "width": 0.125, "count": 64, "totals": totals}

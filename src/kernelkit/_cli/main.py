@@ -22,16 +22,10 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("devices", help="list the devices, and say why one is missing")
     command.set_defaults(run=lambda _: status.show_devices())
 
-    command = commands.add_parser(
-        "check", help="compile files, with no GPU, and show signatures and resources"
-    )
+    command = commands.add_parser("check", help="compile files, with no GPU, and show signatures and resources")
     command.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    command.add_argument(
-        "--arch", default="sm_90", help="an architecture, or a device such as cpu (default: sm_90)"
-    )
-    command.add_argument(
-        "--kernel", action="append", default=[], metavar="NAME", help="only this kernel or instance"
-    )
+    command.add_argument("--arch", default="sm_90", help="an architecture, or a device such as cpu (default: sm_90)")
+    command.add_argument("--kernel", action="append", default=[], metavar="NAME", help="only this kernel or instance")
     command.add_argument(
         "-I", action="append", default=[], dest="include_dirs", metavar="FOLDER", help="look for headers here"
     )

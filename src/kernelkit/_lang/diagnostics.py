@@ -23,9 +23,7 @@ def _user_place(log: str, unit: Unit) -> tuple[str, int] | None:
 
 
 def compile_error(log: str, unit: Unit, compiler: str) -> CompileError:
-    wanted = (
-        ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
-    )
+    wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
     lines = [f"{compiler} cannot compile {wanted}:"]
     places = []
     for error in list(_ERROR.finditer(log))[:_MOST_ERRORS]:

@@ -33,11 +33,7 @@ _VECTOR_FIELDS = {"x", "y", "z", "w"}
 
 class Document:
     def __init__(
-        self,
-        source: Source,
-        include_dirs: Sequence[Path],
-        predefined: Mapping[str, str],
-        defines: Mapping[str, str],
+        self, source: Source, include_dirs: Sequence[Path], predefined: Mapping[str, str], defines: Mapping[str, str]
     ) -> None:
         self._source = source
         self._defines = defines
@@ -49,9 +45,7 @@ class Document:
         except RecursionError:
             raise CompileError(f"{source.name} is nested too deeply", file=source.name) from None
         self._headers: dict[Source, str] = {}
-        self._edits = [
-            Edit(line[0].source, line[1].start, line[-1].end, "") for line in self._preprocessor.overruled
-        ]
+        self._edits = [Edit(line[0].source, line[1].start, line[-1].end, "") for line in self._preprocessor.overruled]
         self._redirect_includes()
 
     @cached_property
@@ -66,17 +60,13 @@ class Document:
     @property
     def plain_kernels(self) -> list[tuple[KernelDeclaration, str]]:
         """Those that a program's shared module holds, as `unit` takes them."""
-        return [
-            (first, "") for first, *others in self.definitions.values() if not others and not first.template
-        ]
+        return [(first, "") for first, *others in self.definitions.values() if not others and not first.template]
 
     @cached_property
     def words(self) -> frozenset[str]:
         """Every token of every file, in whichever branch."""
         sections = (s for source in (self._source, *self._headers) for s in self._includes.sections(source))
-        return frozenset(token.text for section in sections for token in section).union(
-            self.outline.syntax.texts
-        )
+        return frozenset(token.text for section in sections for token in section).union(self.outline.syntax.texts)
 
     def is_macro(self, name: str) -> bool:
         return name in self._preprocessor.defined_names
@@ -89,20 +79,12 @@ class Document:
     def find(self, name: str | None) -> KernelDeclaration:
         """The kernel whose qualified name is, or ends with, `name`; the only one if there is no name."""
         names = list(self.definitions)
-        fitting = (
-            names
-            if name is None
-            else [name]
-            if name in names
-            else [n for n in names if n.endswith(f"::{name}")]
-        )
+        fitting = names if name is None else [name] if name in names else [n for n in names if n.endswith(f"::{name}")]
         listing = f"its kernels are {', '.join(names)}" if names else "it defines no __global__ function"
         if len(fitting) != 1:
             problem = f"has no kernel {name!r}" if name else "has no kernel"
             if fitting:
-                problem = (
-                    f"has several kernels named {name!r}" if name else "has several kernels, so name one"
-                )
+                problem = f"has several kernels named {name!r}" if name else "has several kernels, so name one"
             raise KernelNotFound(f"{self._source.name} {problem}; {listing}")
         first, *others = self.definitions[fitting[0]]
         if others:
@@ -133,8 +115,7 @@ class Document:
             implied.append("cuda/std/complex")
         sources = self._labelled_sources()
         texts = [
-            f'#line 1 "{label}"\n{apply_edits(source, [*self._edits, *edits])}\n'
-            for label, source in sources.items()
+            f'#line 1 "{label}"\n{apply_edits(source, [*self._edits, *edits])}\n' for label, source in sources.items()
         ]
         prologue = [f"#include <{header}>\n" for header in implied]
         prologue += [f"#define {name} {value}\n" for name, value in self._defines.items()]
@@ -197,9 +178,7 @@ class Document:
 
         for line, (target, *others) in self._preprocessor.computed_includes.values():
             if others:
-                raise line[0].error(
-                    "this #include names another file each time it is read; spell the names out"
-                )
+                raise line[0].error("this #include names another file each time it is read; spell the names out")
             if isinstance(target, Source):
                 self._edits.append(Edit(line[0].source, line[2].start, line[-1].end, name_of(target)))
         while pending:
@@ -207,9 +186,7 @@ class Document:
             for operand in self._header_operands(source):
                 header = header_name(operand)
                 if header and (found := self._includes.find(source, header)):
-                    self._edits.append(
-                        Edit(source, operand[0].start, operand[header.length - 1].end, name_of(found))
-                    )
+                    self._edits.append(Edit(source, operand[0].start, operand[header.length - 1].end, name_of(found)))
                 elif header:
                     self._preprocessor.system_headers.add(header.name)
 

@@ -51,9 +51,7 @@ class _End:
     __slots__ = ("calls", "key", "log", "name", "output", "surprises")
     text = ""
 
-    def __init__(
-        self, name: str, key: _Key | None, output: int, log: int, calls: int, surprises: int
-    ) -> None:
+    def __init__(self, name: str, key: _Key | None, output: int, log: int, calls: int, surprises: int) -> None:
         self.name, self.key = name, key
         self.output, self.log, self.calls, self.surprises = output, log, calls, surprises
 
@@ -71,8 +69,7 @@ def _quote(text: str) -> str:
 
 def _stringify(tokens: list[Token]) -> str:
     pieces = (
-        " " * (token.spaced and index > 0)
-        + (_quote(token.text)[1:-1] if token.text[-1] in "\"'" else token.text)
+        " " * (token.spaced and index > 0) + (_quote(token.text)[1:-1] if token.text[-1] in "\"'" else token.text)
         for index, token in enumerate(tokens)
     )
     return f'"{"".join(pieces)}"'

@@ -108,9 +108,7 @@ class Outline:
             text = texts[index]
             called |= text == "(" and not assigned
             assigned |= text == "=" and texts[index - 1] != "operator" and not called
-            is_scope = text == "{" and (
-                "namespace" in texts[start : start + 2] or texts[index - 1][-1:] == '"'
-            )
+            is_scope = text == "{" and ("namespace" in texts[start : start + 2] or texts[index - 1][-1:] == '"')
             if text == ";" or is_scope or (text == "{" and called):
                 stop = index if text == ";" else syntax.closing(index) + 1
                 yield range(start, stop)
@@ -151,9 +149,7 @@ class Outline:
             template = tuple(map(self._template_parameter, syntax.split(syntax.inside(keyword + 1))))
         elif keyword is not None:
             instance = instance or ""
-        spans = (
-            [] if syntax.words(syntax.inside(opening)) == ["void"] else syntax.split(syntax.inside(opening))
-        )
+        spans = [] if syntax.words(syntax.inside(opening)) == ["void"] else syntax.split(syntax.inside(opening))
         self.kernels.append(
             KernelDeclaration(
                 name="::".join([*scope, *filter(is_name, texts[first : top[position - 1] + 1])]),
@@ -164,9 +160,7 @@ class Outline:
                 instance=instance,
                 parameter_list=opening,
                 parameters=tuple(map(self._parameter, spans)),
-                launch_bounds=next(
-                    (i for i in syntax.walk(statement) if texts[i] == "__launch_bounds__"), None
-                ),
+                launch_bounds=next((i for i in syntax.walk(statement) if texts[i] == "__launch_bounds__"), None),
                 body=top[-1] if texts[top[-1]] == "{" else None,
             )
         )
@@ -188,8 +182,7 @@ class Outline:
         pointer = next((n for n in reversed(range(len(words))) if words[n] in ("*", "[")), None)
         return DeclaredParameter(
             name="" if name is None else syntax.texts[name],
-            type=syntax.spell(range(span.start, declarator.stop if name is None else name))
-            + "[]" * ("[" in words),
+            type=syntax.spell(range(span.start, declarator.stop if name is None else name)) + "[]" * ("[" in words),
             is_pack="..." in words,
             is_pointer=pointer is not None,
             writable=pointer is not None and "const" not in words[:pointer],
@@ -197,9 +190,7 @@ class Outline:
         )
 
     def _declarator_names(self, statement: range) -> list[str]:
-        names = (
-            self.syntax.declared_name(s, typed=n > 0) for n, s in enumerate(self.syntax.split(statement))
-        )
+        names = (self.syntax.declared_name(s, typed=n > 0) for n, s in enumerate(self.syntax.split(statement)))
         return [self.syntax.texts[index] for index in names if index is not None]
 
     def _read_data(self, statement: range, top: list[int], scope: tuple[str, ...]) -> None:
@@ -209,9 +200,7 @@ class Outline:
         declaration = _TypeDeclaration(syntax.names(statement))
         declarators = self._declarator_names(statement)
         own_names = set(declarators) | {text for text in words if is_name(text)}
-        is_fixed = not {"constexpr", "typedef", "using"}.isdisjoint(words) or (
-            "const" in words and "*" not in words
-        )
+        is_fixed = not {"constexpr", "typedef", "using"}.isdisjoint(words) or ("const" in words and "*" not in words)
         names = [*declarators, *(words[1:2] if words[:1] == ["using"] else ())]
         (self._constant_names if is_fixed else self._changeable_names).update(names)
         self.declared_names.update(names)
@@ -225,9 +214,7 @@ class Outline:
             for name in declarators:
                 qualified = "::".join([*scope, name])
                 constant = "__constant__" in spaces
-                self.variables[qualified] = DeclaredVariable(
-                    qualified, constant, frozenset(declaration.mentions)
-                )
+                self.variables[qualified] = DeclaredVariable(qualified, constant, frozenset(declaration.mentions))
 
     def _read_struct(self, top: list[int], aliases: list[str], declaration: _TypeDeclaration) -> set[str]:
         """Notes the fields of the struct that a statement defines, if it does, and returns them."""

@@ -57,9 +57,7 @@ class Preprocessor:
                 conditionals.append(_Conditional(active))
             if directive in ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else") and conditionals:
                 current = conditionals[-1]
-                active = (
-                    current.enclosing_active and not current.taken and self._holds(directive, section[2:])
-                )
+                active = current.enclosing_active and not current.taken and self._holds(directive, section[2:])
                 current.taken |= active
             elif directive == "endif" and conditionals:
                 active = conditionals.pop().enclosing_active

@@ -34,9 +34,7 @@ class Report:
 
 @cache
 def header() -> str:
-    return '#line 1 "<kernelkit/probe.h>"\n' + (INCLUDE_DIRECTORY / "probe.h").read_text().replace(
-        "#pragma once", ""
-    )
+    return '#line 1 "<kernelkit/probe.h>"\n' + (INCLUDE_DIRECTORY / "probe.h").read_text().replace("#pragma once", "")
 
 
 def kernel_pointer(index: int, unit: Unit) -> str:
@@ -50,9 +48,7 @@ def trailer(unit: Unit, qualifiers: str, numbers: Sequence[str] = ()) -> str:
     lines += [f"__KK_MEMBER(__kk_member_{index}, {name})" for index, name in enumerate(unit.fields)]
     lines += [f'#pragma pop_macro("{name}")' for name in unit.shadowed_fields]
     for index, kernel in enumerate(unit.kernels):
-        lines.append(
-            f"using __kk_kernel_{index} = decltype(__kk::__probe::__pointer_to(&::{kernel.expression}));"
-        )
+        lines.append(f"using __kk_kernel_{index} = decltype(__kk::__probe::__pointer_to(&::{kernel.expression}));")
     members = ", ".join(f"__kk_member_{index}" for index in range(len(unit.fields)))
     items = [f"_Members<{members}>"]
     items += [f"_Kernel<__kk_kernel_{index}>" for index in range(len(unit.kernels))]
@@ -64,9 +60,7 @@ def trailer(unit: Unit, qualifiers: str, numbers: Sequence[str] = ()) -> str:
 
 
 def _clean_name(name: str) -> str:
-    name = re.sub(
-        r"\b(struct|class|union|enum) |\{anonymous\}::|\(anonymous namespace\)::|<unnamed>::", "", name
-    )
+    name = re.sub(r"\b(struct|class|union|enum) |\{anonymous\}::|\(anonymous namespace\)::|<unnamed>::", "", name)
     return re.sub(r"\b__\d+::", "", name).replace("> >", ">>").replace("__nv_bool", "bool").strip()
 
 
@@ -100,11 +94,7 @@ def _contents(name: str, code: list[Any], unit: Unit) -> Description:
     names, offsets, types = code[1::3], code[2::3], [_describe(each, unit) for each in code[3::3]]
     declared = unit.struct_fields.get(name.partition("<")[0].rpartition("::")[2], ())
     partial = bool(declared) and not any(set(names).issuperset(fields) for fields in declared)
-    return {
-        "empty": bool(code[0]),
-        "partial": partial,
-        "fields": list(zip(names, offsets, types, strict=True)),
-    }
+    return {"empty": bool(code[0]), "partial": partial, "fields": list(zip(names, offsets, types, strict=True))}
 
 
 def read_report(binary: bytes, unit: Unit) -> Report:
@@ -112,9 +102,7 @@ def read_report(binary: bytes, unit: Unit) -> Report:
     if start < 0:
         raise CompileError("the compiler's output has no signature; a compiler flag must have removed it")
     text = binary[start + len(_START) - 1 : binary.index(b"\0", start)].decode(errors="replace")
-    items: list[Any] = json.loads(_TYPE_IN_FUNCTION_NAME.sub(lambda m: json.dumps(_clean_name(m[1])), text))[
-        1:
-    ]
+    items: list[Any] = json.loads(_TYPE_IN_FUNCTION_NAME.sub(lambda m: json.dumps(_clean_name(m[1])), text))[1:]
     kernels, rest = items[: len(unit.kernels)], items[len(unit.kernels) :]
     parameters = [
         [

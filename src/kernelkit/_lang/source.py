@@ -50,9 +50,7 @@ class Source:
         self.name = name
         self.path = path
         if "\0" in text:
-            raise self.error(
-                self.text.index("\0"), "a NUL character; save the file as UTF-8, or as UTF-16 with a BOM"
-            )
+            raise self.error(self.text.index("\0"), "a NUL character; save the file as UTF-8, or as UTF-16 with a BOM")
 
     @classmethod
     def generated(cls, text: str) -> Source:
@@ -106,6 +104,4 @@ class Source:
         line = self.line_at(offset)
         text = self.line_text(line)
         shown = text.strip().replace("\0", "")
-        return CompileError(
-            f"{self.name}:{line}: {message}\n    {shown}", file=self.name, line=line, text=text
-        )
+        return CompileError(f"{self.name}:{line}: {message}\n    {shown}", file=self.name, line=line, text=text)

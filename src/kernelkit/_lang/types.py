@@ -114,10 +114,7 @@ class Signature(tuple[Parameter, ...]):
 
 
 def _scalar(name: str, size: int, const: bool) -> Scalar | None:
-    plain = (
-        name.replace("unsigned", "").replace("long int", "long").replace("short int", "short").strip()
-        or "int"
-    )
+    plain = name.replace("unsigned", "").replace("long int", "long").replace("short int", "short").strip() or "int"
     element = _OTHER_SCALARS.get(name) or _SCALAR_STRUCTS.get(name)
     if plain in _INTEGERS:
         element = f"{'u' * ('unsigned' in name)}int{8 * size}"
@@ -153,11 +150,7 @@ def _struct(description: Description, name: str, size: int, align: int, const: b
 
 
 def parse_type(description: Description) -> Type:
-    size, align, const = (
-        description.get("size", 0),
-        description.get("align", 1),
-        description.get("const", False),
-    )
+    size, align, const = (description.get("size", 0), description.get("align", 1), description.get("const", False))
     name = description.get("scalar") or description.get("name", "")
     if "pointee" in description:
         return Pointer("", size, align, const, parse_type(description["pointee"]))

@@ -65,9 +65,7 @@ class Array(View):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False and not self._on_host:
             raise ValueError(f"an array on {self._device} cannot be given to NumPy without a copy")
-        return (
-            np.array(self.numpy(), dtype, copy=copy) if copy is not None else np.asarray(self.numpy(), dtype)
-        )
+        return np.array(self.numpy(), dtype, copy=copy) if copy is not None else np.asarray(self.numpy(), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return divmod(self._device._backend.key, 1 << 16)
@@ -80,9 +78,7 @@ class Array(View):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        device = (
-            self._device if dl_device is None else devices.device_with_key(dl_device[0] << 16 | dl_device[1])
-        )
+        device = self._device if dl_device is None else devices.device_with_key(dl_device[0] << 16 | dl_device[1])
         if copy or device is not self._device:
             if copy is False:
                 raise BufferError(f"an array on {self._device} cannot be exported to {device} without a copy")
@@ -117,9 +113,7 @@ class Array(View):
         return f"<kernelkit.Array {_describe(self)} on {self._device}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        raise TypeError(
-            "a kernelkit.Array cannot be pickled or copied this way; use .numpy() or .copy_from()"
-        )
+        raise TypeError("a kernelkit.Array cannot be pickled or copied this way; use .numpy() or .copy_from()")
 
 
 def _describe(view: View) -> str:

@@ -124,9 +124,7 @@ def build(compiler: base.Compiler, unit: Unit, options: base.Options) -> Built:
             _remember(key, data)
             return Built(key, _decode(data), True)
         limit = _environment.cache_size()
-        _log.debug(
-            "compiling %s for %s", ", ".join(kernel.expression for kernel in unit.kernels), compiler.target
-        )
+        _log.debug("compiling %s for %s", ", ".join(kernel.expression for kernel in unit.kernels), compiler.target)
         artifact = compiler.compile(unit, options)
         _counts["compiles"] += 1
         _remember(key, data := _encode(artifact))

@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 
 
 class Code:
-    def __init__(
-        self, source: Source, settings: Settings, is_program: bool, modules: Modules | None = None
-    ) -> None:
+    def __init__(self, source: Source, settings: Settings, is_program: bool, modules: Modules | None = None) -> None:
         self.source = source
         self.settings = settings
         self._is_program = is_program
@@ -48,9 +46,7 @@ class Code:
         language, options = self.settings.language, self.settings.options
         if language not in (compiler.languages if compiler else ("cuda",)):
             name = {"cuda": "CUDA", "metal": "Metal", "ptx": "PTX"}[language]
-            raise UnsupportedError(
-                f"{name} source cannot run {f'on {compiler.target}' if compiler else 'here'}"
-            )
+            raise UnsupportedError(f"{name} source cannot run {f'on {compiler.target}' if compiler else 'here'}")
         macros = {**base.SM_90_MACROS, **macros_in(options.flags)}
         if compiler:
             macros = {**compiler.macros, **macros_in(compiler.own_flags(options))}

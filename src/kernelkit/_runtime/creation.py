@@ -51,8 +51,6 @@ def asarray(x: Any, device: DeviceSpec = None) -> Array:
     if target is not view._device:
         return packed_copy(view, target)
     shape, strides, itemsize = view._layout
-    if not itemsize or any(
-        stride % itemsize for extent, stride in zip(shape, strides, strict=True) if extent > 1
-    ):
+    if not itemsize or any(stride % itemsize for extent, stride in zip(shape, strides, strict=True) if extent > 1):
         raise ArgumentError(f"asarray: strides of {strides} bytes are not whole elements of {itemsize} bytes")
     return view if isinstance(view, Array) else Array._of(view)

@@ -39,11 +39,7 @@ def _no_metal(wanted: int | None) -> list[base.Device]:
 
 # Best first. Each gives its devices, or raises a DeviceError that says why it has none.
 # It is told the ordinal of one that is about to be used, if any, and may start that early.
-KINDS: dict[str, Callable[[int | None], list[base.Device]]] = {
-    "cuda": _cuda,
-    "metal": _no_metal,
-    "cpu": _cpu,
-}
+KINDS: dict[str, Callable[[int | None], list[base.Device]]] = {"cuda": _cuda, "metal": _no_metal, "cpu": _cpu}
 _KIND_OF_DLPACK_TYPE = {1: "cpu", 2: "cuda", 8: "metal"}
 _by_key: dict[int, Device] = {}
 
@@ -131,9 +127,7 @@ def _resolve(spec: str | Device | None, for_use: bool) -> Device:
     if type(spec).__module__ == "torch":
         spec = str(spec)
     if not isinstance(spec, str):
-        raise ArgumentError(
-            f"a device is a kernelkit device or text such as 'cuda:0', not {type(spec).__name__}"
-        )
+        raise ArgumentError(f"a device is a kernelkit device or text such as 'cuda:0', not {type(spec).__name__}")
     kind, colon, ordinal = spec.strip().lower().partition(":")
     if kind not in KINDS or (colon and not (ordinal.isascii() and ordinal.isdigit())):
         raise DeviceError(f"{spec!r}{origin} names no device; use 'cpu', 'cuda', 'cuda:1' or 'metal'")
@@ -142,9 +136,7 @@ def _resolve(spec: str | Device | None, for_use: bool) -> Device:
     except DeviceError as error:
         raise DeviceError(f"device {spec!r}{origin} is not available: {error}") from None
     if int(ordinal or 0) >= len(found):
-        raise DeviceError(
-            f"device {spec!r}{origin} is not available: there is only {', '.join(map(str, found))}"
-        )
+        raise DeviceError(f"device {spec!r}{origin} is not available: there is only {', '.join(map(str, found))}")
     chosen = found[int(ordinal or 0)]
     _native.device_keys[spec] = chosen._backend.key
     return chosen

@@ -20,12 +20,8 @@ _FAMILIES = {
     "bfloat": (4, (16,)),
     "complex": (5, (64, 128)),
 }
-_CODES = {
-    f"{name}{bits}": kind | bits << 8 | 1 << 16 for name, (kind, sizes) in _FAMILIES.items() for bits in sizes
-}
-_CODES |= {
-    name: kind | 8 << 8 | 1 << 16 for name, kind in (("bool", 6), ("float8_e4m3fn", 10), ("float8_e5m2", 12))
-}
+_CODES = {f"{name}{bits}": kind | bits << 8 | 1 << 16 for name, (kind, sizes) in _FAMILIES.items() for bits in sizes}
+_CODES |= {name: kind | 8 << 8 | 1 << 16 for name, kind in (("bool", 6), ("float8_e4m3fn", 10), ("float8_e5m2", 12))}
 _NAMES = {code: name for name, code in _CODES.items()}
 _FROM_ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
@@ -88,15 +84,11 @@ def name_of(code: int) -> str:
     if not is_numpy_only(code):
         return _NAMES.get(code, f"DLPack type {code & 255} of {code >> 8 & 255} bits")
     dtype = _numpy_only[code >> 8]
-    return (
-        str(dtype) if dtype.isnative or dtype.names else f"{dtype.name} in the other byte order ({dtype.str})"
-    )
+    return str(dtype) if dtype.isnative or dtype.names else f"{dtype.name} in the other byte order ({dtype.str})"
 
 
 def size_of(code: int) -> int:
-    return (
-        _numpy_only[code >> 8].itemsize if is_numpy_only(code) else -(-(code >> 8 & 255) * (code >> 16) // 8)
-    )
+    return _numpy_only[code >> 8].itemsize if is_numpy_only(code) else -(-(code >> 8 & 255) * (code >> 16) // 8)
 
 
 def numpy_dtype(code: int) -> np.dtype[Any]:

@@ -75,9 +75,7 @@ def _same_layout(type_: types.Type, dtype: np.dtype[Any]) -> bool:
     wanted = list(_leaves_of_type(type_, 0, ""))
     # Unnamed bytes are padding that the user has spelled out.
     places = {offset for offset, _, _ in wanted}
-    given = sorted(
-        leaf for leaf in _leaves_of_dtype(dtype, 0, "") if "void" not in leaf[1] or leaf[0] in places
-    )
+    given = sorted(leaf for leaf in _leaves_of_dtype(dtype, 0, "") if "void" not in leaf[1] or leaf[0] in places)
     if len(given) != len(wanted):
         return False
     # Names may differ, but one that both sides use must be in the same place.

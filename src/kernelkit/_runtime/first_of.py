@@ -39,8 +39,6 @@ def first_of(*callables: Callable[..., Any]) -> Callable[..., Any]:
             if log.isEnabledFor(level):
                 log.log(level, "first_of ran %s%s", _name(candidate), "".join(f"; not {r}" for r in refusals))
             return result
-        raise UnsupportedError(
-            "none of the alternatives can run here:" + "".join(f"\n  {r}" for r in refusals)
-        )
+        raise UnsupportedError("none of the alternatives can run here:" + "".join(f"\n  {r}" for r in refusals))
 
     return run_first

@@ -93,22 +93,14 @@ class Instances:
 
     def signature_from(self, compiler: base.Compiler) -> types.Signature:
         parameters = self.build(compiler, {}).kernel.parameters
-        return plan.signature_of(
-            [(n, types.parse_type(d)) for n, d in parameters if n not in self._selection.scalars]
-        )
+        return plan.signature_of([(n, types.parse_type(d)) for n, d in parameters if n not in self._selection.scalars])
 
     def compile(self, target: str | devices.Device | None) -> Compiled:
         compiler = targets.compiler_for(target)
         build = self.build(compiler, {})
         build.check_supported(compiler.target)
         kernel, built = build.kernel, build.built
-        figures = (
-            kernel.registers,
-            kernel.shared_bytes,
-            kernel.local_bytes,
-            kernel.spill_bytes,
-            kernel.max_threads,
-        )
+        figures = (kernel.registers, kernel.shared_bytes, kernel.local_bytes, kernel.spill_bytes, kernel.max_threads)
         return Compiled(*figures, built.artifact.ptx, build.unit.text, built.from_cache)
 
     def build(self, compiler: base.Compiler, deduced: Mapping[str, str]) -> Build:
@@ -128,9 +120,7 @@ class Instances:
         kernel = built.artifact.kernels[kernels.index((declaration, arguments))]
         for name, description in kernel.parameters:
             if name in selection.scalars:
-                plan.pack_fixed(
-                    declaration.name, name, types.parse_type(description), selection.scalars[name]
-                )
+                plan.pack_fixed(declaration.name, name, types.parse_type(description), selection.scalars[name])
         return Build(document, unit, built, kernel, declaration.name + arguments)
 
     def _units(self, document: Document, kernels: list[tuple[KernelDeclaration, str]]) -> Iterator[Unit]:
@@ -180,9 +170,7 @@ class Instances:
             variant, plan.Plan(build.name, device, build.kernel, loaded, self._selection.scalars)
         )
 
-    def _deduce(
-        self, device: devices.Device, arguments: Sequence[object]
-    ) -> tuple[dict[str, str], dict[int, int]]:
+    def _deduce(self, device: devices.Device, arguments: Sequence[object]) -> tuple[dict[str, str], dict[int, int]]:
         """The open type parameters, and the dtype at each position that decided one."""
         if device not in self._deducible:
             declaration = self._code.document(device._backend.compiler).find(self._selection.name)

@@ -40,9 +40,7 @@ class Kernel(_native.Launcher):
     @property
     def devices(self) -> list[Device]:
         """The devices present that take its language, best first."""
-        return [
-            each for each in devices() if self._code.settings.language in each._backend.compiler.languages
-        ]
+        return [each for each in devices() if self._code.settings.language in each._backend.compiler.languages]
 
     @property
     def signature(self) -> Signature:
@@ -58,9 +56,7 @@ class Kernel(_native.Launcher):
             return self
         if (known := self._specialized.get(key)) is None:
             selection, macros = specialization.extend(self._selection, self._code.document(), values)
-            known = self._specialized.setdefault(
-                key, Kernel(self._code.with_macros(macros), selection, False)
-            )
+            known = self._specialized.setdefault(key, Kernel(self._code.with_macros(macros), selection, False))
         if len(self._recent) >= _RECENT_SPECIALIZATIONS:
             self._recent.pop(next(iter(self._recent.copy())), None)
         return self._recent.setdefault(key, known)
@@ -87,9 +83,7 @@ class Kernel(_native.Launcher):
             problem = f"a launch has no keyword {next(iter(unknown))!r}; kernel arguments are positional"
             raise ArgumentError(f"{self._instances.name}: {problem}")
         if cluster is not None:
-            raise UnsupportedError(
-                f"{self._instances.name}: this release of kernelkit cannot launch clusters"
-            )
+            raise UnsupportedError(f"{self._instances.name}: this release of kernelkit cannot launch clusters")
         geometry = {"grid": grid, "threads": threads, "block": block, "shared": shared}
         self._instances.launch(self, arguments, geometry, device, stream)
 
@@ -102,7 +96,5 @@ class Kernel(_native.Launcher):
             name = self._instances.name
         except Error:
             name = selection.name or f"in {self._code.source.name}"
-        values = "".join(
-            f" {key}={value}" for key, value in {**selection.template_values, **selection.scalars}.items()
-        )
+        values = "".join(f" {key}={value}" for key, value in {**selection.template_values, **selection.scalars}.items())
         return f"<kernelkit kernel {name}{values}>"

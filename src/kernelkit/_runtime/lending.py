@@ -50,9 +50,7 @@ class Loan:
                 place = base.Place(allocation, lead + view._place.address - stretch.start)
                 adapter = interop.adapter_of(view)
                 library = adapter.lent_library if adapter else None
-                self.twins[key] = View(
-                    device, place, view._code, view._layout, view._flags, library, view._source
-                )
+                self.twins[key] = View(device, place, view._code, view._layout, view._flags, library, view._source)
 
     def bring_back(self, key: int) -> None:
         """Writes a view's own elements, and nothing between them."""

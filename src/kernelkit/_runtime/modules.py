@@ -60,15 +60,11 @@ class Modules:
 
     def __init__(self, host_writes_variables: bool) -> None:
         self._host_writes = host_writes_variables
-        self._loaded: weakref.WeakValueDictionary[tuple[int, str], LoadedModule] = (
-            weakref.WeakValueDictionary()
-        )
+        self._loaded: weakref.WeakValueDictionary[tuple[int, str], LoadedModule] = weakref.WeakValueDictionary()
         self._homes: dict[tuple[object, ...], base.Allocation] = {}
         self._with_homes: list[LoadedModule] = []
 
-    def load(
-        self, device: base.Device, built: Built, declared: Mapping[str, DeclaredVariable]
-    ) -> LoadedModule:
+    def load(self, device: base.Device, built: Built, declared: Mapping[str, DeclaredVariable]) -> LoadedModule:
         if loaded := self._loaded.get((device.key, built.key)):
             return loaded
         module, variables = device.load(built.artifact), {}

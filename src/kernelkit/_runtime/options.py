@@ -102,13 +102,9 @@ def _defines(defines: Any) -> dict[str, str]:
 
 
 def _sequence(option: str, values: Any, kinds: tuple[type, ...]) -> list[Any]:
-    items = (
-        [values] if isinstance(values, kinds) else list(values) if isinstance(values, Iterable) else [None]
-    )
+    items = [values] if isinstance(values, kinds) else list(values) if isinstance(values, Iterable) else [None]
     if not all(isinstance(item, kinds) and "\0" not in os.fspath(item) for item in items):  # type: ignore[call-overload]
-        raise ArgumentError(
-            f"{option} takes a list of {'paths' if len(kinds) > 1 else 'strings'}, not {values!r}"
-        )
+        raise ArgumentError(f"{option} takes a list of {'paths' if len(kinds) > 1 else 'strings'}, not {values!r}")
     return items
 
 
@@ -119,9 +115,7 @@ def _flags(option: str, values: Any, folders: list[Any]) -> tuple[str, ...]:
         if search := _SEARCH_FLAG.fullmatch(flag.strip()):
             folders.append(search[2].strip() or next(items, "."))
         elif _UNTRACKED_FLAG.match(flag.strip()):
-            raise ArgumentError(
-                f"{option}: {flag} would hide files from the cache; use #include and include_dirs"
-            )
+            raise ArgumentError(f"{option}: {flag} would hide files from the cache; use #include and include_dirs")
         else:
             flags.append(flag)
     return tuple(flags)
@@ -155,9 +149,7 @@ def read_settings(source: Source, options: Mapping[str, Any]) -> Settings:
     for name in options.keys() - SourceOptions.__annotations__.keys():
         if name in ("lints", "signature"):
             raise UnsupportedError(f"this release of kernelkit has no {name}= option")
-        raise ArgumentError(
-            f"there is no option {name!r}; there are {', '.join(SourceOptions.__annotations__)}"
-        )
+        raise ArgumentError(f"there is no option {name!r}; there are {', '.join(SourceOptions.__annotations__)}")
     given = {name: value for name, value in options.items() if value is not None}
     switches = {name: given[name] for name in ("fast_math", "optimize", "debug") if name in given}
     for name, value in switches.items():

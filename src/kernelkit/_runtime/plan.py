@@ -40,9 +40,7 @@ def _slot(leaf: structs.Leaf) -> _native.Slot:
         return _native.Slot(kind, leaf.position, type_.size, False, 1, 1, None)
     pointee = type_.pointee
     accepts = partial(elements.accepts, pointee)
-    return _native.Slot(
-        kind, leaf.position, type_.size, type_.writable, pointee.align, pointee.size or 1, accepts
-    )
+    return _native.Slot(kind, leaf.position, type_.size, type_.writable, pointee.align, pointee.size or 1, accepts)
 
 
 def pack_fixed(kernel: str, name: str, type_: types.Type, value: object) -> bytes:
@@ -96,9 +94,7 @@ class Plan:
                 self._leaves += structs.leaves_of(type_, name, offsets[-1])
         for leaf in self._leaves:
             if isinstance(leaf.type, types.Reference):
-                raise UnsupportedError(
-                    f"{kernel}: {leaf.path} is a reference; take a value or a pointer instead"
-                )
+                raise UnsupportedError(f"{kernel}: {leaf.path} is a reference; take a value or a pointer instead")
         # Only then are the arguments the leaves, and can go straight to the native launcher.
         self.is_flat = all(
             isinstance(t, types.Scalar | types.Pointer) and not structs.is_raw(t) for _, t in self.parameters
@@ -165,15 +161,10 @@ class Plan:
         here = (slot for slot in self._pointers if device_of(values[slot]) is self.device)
         other = None if chosen else next(here, None)
         why = (
-            f"the launch is on {self.device}"
-            if other is None
-            else f"{self._leaves[other].path!r} is on {self.device}"
+            f"the launch is on {self.device}" if other is None else f"{self._leaves[other].path!r} is on {self.device}"
         )
         lendable = isinstance(value, View) and value._on_host
-        return (
-            f"it is on the device {value._device}, but {why}; move it"
-            + ", or lend it by passing device=" * lendable
-        )
+        return f"it is on the device {value._device}, but {why}; move it" + ", or lend it by passing device=" * lendable
 
     def launch(
         self, arguments: Sequence[object], geometry: dict[str, Any], queue: base.Queue | None, lend: bool

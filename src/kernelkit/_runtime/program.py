@@ -51,9 +51,7 @@ def _code(source: object, options: SourceOptions, is_program: bool) -> Code:
     return Code(text, read_settings(text, options), is_program)
 
 
-def kernel(
-    source: str | os.PathLike[str], name: str | None = None, **options: Unpack[SourceOptions]
-) -> Kernel:
+def kernel(source: str | os.PathLike[str], name: str | None = None, **options: Unpack[SourceOptions]) -> Kernel:
     """One kernel of a source, which is text or a path. Nothing is compiled until it is needed."""
     selection = specialization.parse_name(name)
     return Kernel(_code(source, options, is_program=False), selection, in_shared_module=False)

@@ -31,10 +31,7 @@ def number_problem(reason: str, type_: types.Scalar, value: object) -> str:
         return f"expected {'an integer' if integral else 'a number'}, got {type(value).__name__}{shown}"
     bits = 1 if type_.element == "bool" else 8 * type_.size
     low = -(1 << bits - 1) if type_.element.startswith("int") else 0
-    return (
-        f"{_shorten(value)} is out of range for {type_.element}"
-        + f" ({low} to {low + (1 << bits) - 1})" * integral
-    )
+    return f"{_shorten(value)} is out of range for {type_.element}" + f" ({low} to {low + (1 << bits) - 1})" * integral
 
 
 def array_problem(reason: str, type_: types.Pointer, value: object) -> str:
@@ -43,9 +40,7 @@ def array_problem(reason: str, type_: types.Pointer, value: object) -> str:
         return f"expected an array, got {type(value).__name__}{advice}"
     pointee, layout = type_.pointee, value._layout
     if reason == "dtype":
-        return (
-            f"expected {elements.describe_accepted(pointee)}, got an array of {dtypes.name_of(value._code)}"
-        )
+        return f"expected {elements.describe_accepted(pointee)}, got an array of {dtypes.name_of(value._code)}"
     if reason == "order":
         return (
             f"the array is not contiguous in C order (shape {layout.shape}, strides {layout.strides} bytes); "

@@ -70,9 +70,7 @@ def _type_text(value: object) -> object:
     return dtypes.CXX_TYPES.get(value, value) if isinstance(value, str) else value
 
 
-def extend(
-    selection: Selection, document: Document, values: Mapping[str, object]
-) -> tuple[Selection, dict[str, str]]:
+def extend(selection: Selection, document: Document, values: Mapping[str, object]) -> tuple[Selection, dict[str, str]]:
     """The selection with these values fixed, and those among them that are macros."""
     try:
         declaration = document.find(selection.name)
@@ -90,16 +88,12 @@ def extend(
             template_values[name] = _template_text(template[name], _type_text(value), kernel)
         elif name in parameters:
             if parameters[name].is_pointer or not isinstance(value, numbers.Real | np.generic):
-                raise ArgumentError(
-                    f"{kernel}: only a scalar parameter can be fixed, and only to a number: {name}"
-                )
+                raise ArgumentError(f"{kernel}: only a scalar parameter can be fixed, and only to a number: {name}")
             scalars[name] = value
         elif document.could_be_macro(name):
             macros[name] = cxx_text(f"{kernel}: {name}", _type_text(value))
         else:
-            known = ", ".join(
-                filter(None, [*template, *(n for n, p in parameters.items() if not p.is_pointer)])
-            )
+            known = ", ".join(filter(None, [*template, *(n for n, p in parameters.items() if not p.is_pointer)]))
             raise ArgumentError(
                 f"{kernel} has no template parameter, scalar parameter or macro {name!r}"
                 + f"; its parameters are {known}" * bool(known)
@@ -113,9 +107,7 @@ def _given(selection: Selection, declaration: KernelDeclaration) -> list[str | N
     if template and template[-1].is_pack and len(written) >= len(template):
         written[len(template) - 1 :] = [", ".join(written[len(template) - 1 :])]
     if len(written) > len(template):
-        raise KernelNotFound(
-            f"{declaration.name} takes {len(template)} template arguments, not {len(written)}"
-        )
+        raise KernelNotFound(f"{declaration.name} takes {len(template)} template arguments, not {len(written)}")
     return [
         selection.template_values.get(parameter.name, written[index] if index < len(written) else None)
         for index, parameter in enumerate(template)
@@ -138,12 +130,8 @@ def template_arguments(
 ) -> str:
     """With their angle brackets; empty for a kernel that is no template."""
     template = declaration.template
-    texts = [
-        text or deduced.get(p.name) for p, text in zip(template, _given(selection, declaration), strict=True)
-    ]
-    while (
-        texts and texts[-1] is None and (template[len(texts) - 1].default or template[len(texts) - 1].is_pack)
-    ):
+    texts = [text or deduced.get(p.name) for p, text in zip(template, _given(selection, declaration), strict=True)]
+    while texts and texts[-1] is None and (template[len(texts) - 1].default or template[len(texts) - 1].is_pack):
         texts.pop()
     known: dict[str, str] = {}
     for parameter, text in zip(template, texts, strict=False):
@@ -189,7 +177,9 @@ def scalar_edits(
         if literal := _literal(value):
             is_constant = constant and not _is_changed(syntax, syntax.inside(declaration.body), name)
             types += f"using __kk_fixed_{index} = decltype({name}); "
-            values += f"{'constexpr ' * is_constant}__kk_fixed_{index} {name} = static_cast<__kk_fixed_{index}>({literal}); "
+            values += (
+                f"{'constexpr ' * is_constant}__kk_fixed_{index} {name} = static_cast<__kk_fixed_{index}>({literal}); "
+            )
     opening = document.insertion(declaration.body, f"{{ {types}{{ {values}", after=False)
     closing = document.insertion(syntax.closing(declaration.body), "}}", after=True)
     return [opening, closing] if values and opening and closing else []

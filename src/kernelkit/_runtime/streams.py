@@ -37,9 +37,7 @@ def queue_of(stream: object, backend: base.Device) -> base.Queue:
 
 def device_of(stream: object) -> Device:
     handle, owner = _handle_and_owner(stream)
-    return next((each for each in devices() if each._backend.foreign_queue(handle, owner)), None) or device(
-        "cuda"
-    )
+    return next((each for each in devices() if each._backend.foreign_queue(handle, owner)), None) or device("cuda")
 
 
 _native.set_queue_resolver(queue_of)

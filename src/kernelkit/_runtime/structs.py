@@ -101,20 +101,14 @@ def _fields(type_: types.Struct, value: Any) -> Sequence[object]:
 
 def _raw(type_: types.Type, value: Any) -> bytes:
     if isinstance(type_, types.Scalar):
-        if not isinstance(value, int | float | np.generic) or isinstance(
-            value, np.complexfloating | np.flexible
-        ):
+        if not isinstance(value, int | float | np.generic) or isinstance(value, np.complexfloating | np.flexible):
             raise FieldError(type_, f"expected a number, got {type(value).__name__}")
         narrow = dtypes.numpy_dtype(dtypes.code_of(type_.element)).type(float(value))
         if np.isfinite(float(value)) and not np.isfinite(narrow):
             raise FieldError(type_, f"{value} is out of range")
         return bytes(narrow.tobytes())
     data = (
-        value.tobytes()
-        if isinstance(value, np.void)
-        else bytes(value)
-        if isinstance(value, _CTYPES_RECORDS)
-        else b""
+        value.tobytes() if isinstance(value, np.void) else bytes(value) if isinstance(value, _CTYPES_RECORDS) else b""
     )
     if len(data) == type_.size:
         return data

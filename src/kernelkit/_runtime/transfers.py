@@ -53,9 +53,7 @@ def copy(target: View, source: View) -> None:
     if target._on_host:
         queue_for(target, writes=True).synchronize()
         if not source._on_host and target._layout.contiguous and source._layout.contiguous:
-            queue_for(source, writes=False).download(
-                host_bytes(target._place.address, size, target), source._place
-            )
+            queue_for(source, writes=False).download(host_bytes(target._place.address, size, target), source._place)
         else:
             np.copyto(host_elements(target._place.address, target._layout, target), read(source))
     elif source._device is target._device:
@@ -103,16 +101,8 @@ def _strided_copy() -> Kernel:
 
 def _copy_strided(target: View, source: View) -> None:
     layout = target._layout
-    axes = [
-        axis for axis in zip(layout.shape, layout.strides, source._layout.strides, strict=True) if axis[0] > 1
-    ]
-    numbers = (
-        16,
-        layout.itemsize,
-        target._place.address,
-        source._place.address,
-        *(s for a in axes for s in a[1:]),
-    )
+    axes = [axis for axis in zip(layout.shape, layout.strides, source._layout.strides, strict=True) if axis[0] > 1]
+    numbers = (16, layout.itemsize, target._place.address, source._place.address, *(s for a in axes for s in a[1:]))
     word = min(number & -number for number in numbers if number)
     axes.append((layout.itemsize // word, word, word))
     flags = _native.WRITABLE | _native.UNCHECKED

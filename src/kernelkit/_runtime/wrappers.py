@@ -36,11 +36,7 @@ def readonly(x: Any) -> object:
 
 
 def _count(name: str, value: Any, bits: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not hasattr(value, "__index__")
-        or not 0 <= operator.index(value) < 1 << bits
-    ):
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= operator.index(value) < 1 << bits:
         raise ArgumentError(f"Pointer: {name} must be an integer from 0 to 2**{bits} - 1, not {value!r}")
     return operator.index(value)
 
@@ -48,9 +44,7 @@ def _count(name: str, value: Any, bits: int) -> int:
 class Pointer(_native.Buffer):
     """A bare address, which is not checked. With `device` and `nbytes`, host memory can be lent too."""
 
-    def __init__(
-        self, address: int, *, device: str | devices.Device | None = None, nbytes: int | None = None
-    ) -> None:
+    def __init__(self, address: int, *, device: str | devices.Device | None = None, nbytes: int | None = None) -> None:
         self._address = _count("address", address, 64)
         self._nbytes = None if nbytes is None else _count("nbytes", nbytes, 63)
         self._device = None if device is None else devices.device(device)
@@ -63,9 +57,7 @@ class Pointer(_native.Buffer):
         if self._device is None or self._nbytes is None:
             return None
         place, layout = base.Place(base.Allocation(None, self._address), 0), Layout((self._nbytes,), (1,), 1)
-        return View(
-            self._device, place, dtypes.code_of("uint8"), layout, _native.UNCHECKED | _native.WRITABLE
-        )
+        return View(self._device, place, dtypes.code_of("uint8"), layout, _native.UNCHECKED | _native.WRITABLE)
 
     def __repr__(self) -> str:
         return f"<kernelkit.Pointer {self._address:#x}>"
@@ -75,9 +67,7 @@ class Constant(_native.Buffer):
     def __init__(self, host: View, flags: int = 0) -> None:
         self._host = View._of(host, flags)
         self._copies = {base.CPU_KEY: self._host}
-        super().__init__(
-            _native.ANY_DEVICE, None, 0, 0, host._code, 0, _native.PER_DEVICE, None, self._copies, None
-        )
+        super().__init__(_native.ANY_DEVICE, None, 0, 0, host._code, 0, _native.PER_DEVICE, None, self._copies, None)
 
     def _on(self, device: devices.Device) -> View:
         key = device._backend.key

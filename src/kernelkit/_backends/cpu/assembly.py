@@ -8,15 +8,10 @@ from dataclasses import dataclass
 from kernelkit._backends.cpu.rewrite import DYNAMIC_SHARED_TAG
 
 # A definition starts at a label that is not local (`.L` in ELF, `L` or `l` in Mach-O), or at an alias.
-_DEFINITION = re.compile(
-    r"^(?:(?![Ll\d])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE
-)
+_DEFINITION = re.compile(r"^(?:(?![Ll\d])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE)
 _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*")
-_NO_REFERENCES = re.compile(
-    r"^\s*\.(?:section|type|size|globl|weak\w*|hidden|local|file|loc|cfi_\w+|string|asci[iz]|comm|tbss|private_extern)\b.*"
-    r"|(?:#\s|//).*",
-    re.MULTILINE,
-)
+# Comments, and all directives but those that define an alias or store an address.
+_NO_REFERENCES = re.compile(r"^[ \t]+\.(?!(?:set|quad|xword|long|word|[48]byte)\b).*|(?:#[ \t]|//).*", re.MULTILINE)
 _DEBUG_SECTION = re.compile(r"^\s*\.section\s+(?:\.debug_info|__DWARF,__debug_info)", re.MULTILINE)
 _ELF_THREAD_LOCAL = re.compile(
     r"^\s*\.section\s+\.t(?:bss|data)\b.*\n((?:(?!\s*\.(?:section|text|data|bss)\b).*\n)*)", re.MULTILINE
@@ -45,8 +40,7 @@ class Assembly:
         code = _NO_REFERENCES.sub("", _DEBUG_SECTION.split(text)[0])
         pieces = _DEFINITION.split(code)
         self._bodies = {
-            label or alias: body
-            for label, alias, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True)
+            label or alias: body for label, alias, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True)
         }
 
     def needs_of(self, entry: str) -> Needs:
@@ -55,11 +49,7 @@ class Assembly:
         while pending:
             symbol = pending.pop()
             # The compiler may move a function's unlikely paths to a part of their own.
-            found = (
-                {f"{symbol}.cold", *_SYMBOL.findall(self._bodies[symbol])}
-                if symbol in self._bodies
-                else set()
-            )
+            found = {f"{symbol}.cold", *_SYMBOL.findall(self._bodies[symbol])} if symbol in self._bodies else set()
             pending += found - reached
             reached |= found
         marks = {symbol.removeprefix(_MARK) for symbol in reached if symbol.startswith(_MARK)}

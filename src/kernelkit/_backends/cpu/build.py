@@ -11,13 +11,7 @@ from kernelkit._backends import base
 from kernelkit._backends.cpu.assembly import Assembly, Needs
 from kernelkit._backends.cpu.compiler import MACROS, MOST_THREADS
 from kernelkit._backends.cpu.rewrite import Form, Rewriter, bound_function
-from kernelkit._backends.cpu.toolchain import (
-    IS_MACOS,
-    IS_X86,
-    CompilerFailure,
-    Toolchain,
-    find_toolchain,
-)
+from kernelkit._backends.cpu.toolchain import IS_MACOS, IS_X86, CompilerFailure, Toolchain, find_toolchain
 from kernelkit._lang import probe
 from kernelkit._lang.diagnostics import compile_error
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_nvidia_header
@@ -59,8 +53,8 @@ _PLACE = re.compile(r"^(.*?):(\d+):", re.MULTILINE)
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./]+)'?:? (?:No such file|file not found)")
 # Built into CUDA, with no counterpart here.
 _GPU_ONLY_NAME = re.compile(
-    r"error: [^'\n]*'((?:tex|surf)(?:[123]D|Cubemap)\w*|cuda(?:Texture|Surface)Object_t|nvcuda|__cvta_\w+|__pipeline_\w+"
-    r"|__is(?:Global|Local|Constant|GridConstant)|__cluster\w+|this_cluster|__nv_atomic_\w+)'"
+    r"error: [^'\n]*'((?:tex|surf)(?:[123]D|Cubemap)\w*|cuda(?:Texture|Surface)Object_t|nvcuda"
+    r"|__cvta_\w+|__pipeline_\w+|__is(?:Global|Local|Constant|GridConstant)|__cluster\w+|this_cluster|__nv_atomic_\w+)'"
 )
 
 
@@ -137,9 +131,7 @@ class _Build:
 
     def preprocess(self) -> str:
         unit = self.unit
-        bounds = [
-            f"{bound_function(n)}{kernel.template_arguments}()" for n, kernel in enumerate(unit.kernels)
-        ]
+        bounds = [f"{bound_function(n)}{kernel.template_arguments}()" for n, kernel in enumerate(unit.kernels)]
         trailer = probe.trailer(unit, "__KK_EXPORT", bounds) + _exports(unit)
         prelude = "#include <builtin/prelude.h>\n"
         (self.directory / HEADER_FOLDER).mkdir()
@@ -157,12 +149,8 @@ class _Build:
     def examine(self, rewriter: Rewriter, forms: list[Form], instrumented: bool) -> list[Needs]:
         (self.directory / "kernels.ii").write_text(rewriter.text(forms) + _entries(forms), encoding="utf-8")
         switches = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
-        hooks = [
-            w for s in switches for w in (("-mllvm", f"-{s}") if self.toolchain.is_clang else ("--param", s))
-        ]
-        self.run(
-            *(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s"
-        )
+        hooks = [w for s in switches for w in (("-mllvm", f"-{s}") if self.toolchain.is_clang else ("--param", s))]
+        self.run(*(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s")
         assembly = Assembly((self.directory / "kernels.s").read_text(errors="replace"))
         return [assembly.needs_of(_entry_name(index)) for index in range(len(forms))]
 
@@ -196,9 +184,7 @@ class _Build:
             libraries = ["-nostdlib++"] if IS_MACOS else ["-nostdlib"]
         hooks = [str(_BUILT_IN / "volatile.cpp")] if instrumented else []
         flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-w"]
-        self.toolchain.run(
-            [*flags, "-shared", "kernels.s", *hooks, *libraries, "-o", "kernels.so"], self.directory
-        )
+        self.toolchain.run([*flags, "-shared", "kernels.s", *hooks, *libraries, "-o", "kernels.so"], self.directory)
         return (self.directory / "kernels.so").read_bytes()
 
     def artifact(self) -> base.Artifact:

@@ -80,11 +80,7 @@ class _Fission:
         self.changes.instead.update(dict.fromkeys(span, ""))
 
     def run(self, body: Statement) -> None:
-        names = [
-            *self.constants,
-            *_UNIFORM_BUILT_INS,
-            *(parameter.name for parameter in self.kernel.template),
-        ]
+        names = [*self.constants, *_UNIFORM_BUILT_INS, *(parameter.name for parameter in self.kernel.template)]
         scope = dict.fromkeys(names, Name(Variation.UNIFORM)) | {"threadIdx": Name(Variation.POSITIONAL)}
         start = "::__kk::Threads __kk_threads(__kk_place); bool __kk_left[1024];"
         if "return" in self.syntax.words(body.span):
@@ -94,9 +90,7 @@ class _Fission:
             if origin in self.varying:
                 array = self.new_array()
                 start += f"static thread_local ::__kk::PerThread<decltype({name})> {array};"
-                start += (
-                    f"__kk_threads.each([&](::uint3, int __kk_rank) {{ {array}.set(__kk_rank, {name}); }});"
-                )
+                start += f"__kk_threads.each([&](::uint3, int __kk_rank) {{ {array}.set(__kk_rank, {name}); }});"
                 self.declare(scope, name, Name(Variation.FREE, binding=f"auto& {name} = {array}[__kk_rank];"))
             elif name:
                 changes = bool(writes(self.syntax, body.span, name))
@@ -119,13 +113,9 @@ class _Fission:
 
     def opening(self, scope: Scope) -> tuple[str, int]:
         """A lambda up to its statements, and how many braces that leaves open."""
-        captures = "".join(
-            f", &{name} = ::__kk::read_only({name})" for name, each in scope.items() if each.guarded
-        )
+        captures = "".join(f", &{name} = ::__kk::read_only({name})" for name, each in scope.items() if each.guarded)
         bindings = [each.binding + "{" for each in scope.values() if each.binding]
-        return f"[&{captures}]({_THREAD}) __attribute__((always_inline)) {{{''.join(bindings)}", 1 + len(
-            bindings
-        )
+        return f"[&{captures}]({_THREAD}) __attribute__((always_inline)) {{{''.join(bindings)}", 1 + len(bindings)
 
     def function(self, scope: Scope, statements: str) -> str:
         opening, braces = self.opening(scope)
@@ -170,9 +160,7 @@ class _Fission:
     def is_guard(self, statement: Statement, scope: Scope) -> bool:
         if statement.kind != "if" or len(statement.parts) != 1 or not statement.head:
             return False
-        is_plain = self.texts[statement.span.start + 1] == "(" and ";" not in self.syntax.words(
-            statement.head
-        )
+        is_plain = self.texts[statement.span.start + 1] == "(" and ";" not in self.syntax.words(statement.head)
         return is_plain and variation_of(self.syntax, statement.head, scope) != Variation.FREE
 
     def statements(self, statements: tuple[Statement, ...], outer: Scope, ends_kernel: bool = False) -> None:
@@ -232,9 +220,7 @@ class _Fission:
             steps += [] if found else self.syntax.split(start)
             if start == statement.head or not all(self.is_uniform_step(step, scope) for step in steps):
                 raise Unsuitable
-        if variation_of(self.syntax, condition, scope) != Variation.UNIFORM or ";" in self.syntax.words(
-            condition
-        ):
+        if variation_of(self.syntax, condition, scope) != Variation.UNIFORM or ";" in self.syntax.words(condition):
             raise Unsuitable
         for part in statement.parts:
             self.put_before(part.span.start, "{")
@@ -270,9 +256,7 @@ class _Fission:
             self.declare_for_block(inner, words, scope)
             return True
         found = declarators(self.syntax, inner)
-        if found is None or (
-            not self.has_barrier(rest) and self.variation(found[0], scope) == Variation.FREE
-        ):
+        if found is None or (not self.has_barrier(rest) and self.variation(found[0], scope) == Variation.FREE):
             return False
         self.erase(span)
         later = range(span.stop, rest.stop)
@@ -311,15 +295,11 @@ class _Fission:
             self.close_region()
             self.changes.instead[index] = declarator.text + check
             self.declare(
-                scope,
-                name,
-                Name(variation, changes, guarded=not declarator.is_const, origin=declarator.origin),
+                scope, name, Name(variation, changes, guarded=not declarator.is_const, origin=declarator.origin)
             )
         elif variation == Variation.POSITIONAL and is_steady:
             binding = declarator.const_text + check
-            self.declare(
-                scope, name, Name(variation, binding=binding, mentions=mentions, origin=declarator.origin)
-            )
+            self.declare(scope, name, Name(variation, binding=binding, mentions=mentions, origin=declarator.origin))
             if self.region:
                 self.changes.instead[index] = "{" + declarator.const_text
                 self.region.braces += 1
@@ -338,11 +318,7 @@ class _Fission:
         binding = f"auto& {name} = {array}[__kk_rank];"
         self.changes.instead[index] = f"{{ {declarator.text} {array}.set(__kk_rank, {name}); }} {{ {binding}"
         region.braces += 1
-        is_block = self.syntax.words(declarator.initializer or range(0))[-3:] == [
-            "this_thread_block",
-            "(",
-            ")",
-        ]
+        is_block = self.syntax.words(declarator.initializer or range(0))[-3:] == ["this_thread_block", "(", ")"]
         self.declare(scope, name, Name(Variation.FREE, binding=binding, is_block=is_block))
 
 
@@ -352,9 +328,7 @@ def cut_into_loops(outline: Outline, kernel: KernelDeclaration) -> Changes | Non
     varying: set[int] = set()
     try:
         body = parse_statement(outline.syntax, kernel.body)
-        if "goto" in outline.syntax.words(body.span) or any(
-            parameter.is_pack for parameter in kernel.parameters
-        ):
+        if "goto" in outline.syntax.words(body.span) or any(parameter.is_pack for parameter in kernel.parameters):
             return None
         while True:
             fission = _Fission(outline, kernel, varying)

@@ -79,19 +79,10 @@ class CpuModule(base.Module):
         entry, files = self._address(kernel.symbol), kernel.details["files"]
 
         def report(
-            failure: str,
-            block: Index,
-            thread: Index | None,
-            pc: int,
-            address: int,
-            text: str,
-            file: str,
-            line: int,
+            failure: str, block: Index, thread: Index | None, pc: int, address: int, text: str, file: str, line: int
         ) -> None:
             if failure == "no stacks":
-                raise OutOfMemoryError(
-                    f"{name}: the system refused the address space for its threads' stacks"
-                )
+                raise OutOfMemoryError(f"{name}: the system refused the address space for its threads' stacks")
             if failure == "reentered":
                 raise LaunchError(f"{name}: a signal handler cannot launch on the CPU during another launch")
             kind, what = _FAULTS.get(failure) or (
@@ -105,11 +96,7 @@ class CpuModule(base.Module):
             who = f"thread {thread} of block {block}" if thread else f"a thread of block {block}"
             where = f" at {place[0]}:{place[1]}" if place else "; debug=True gives the line" if pc else ""
             raise KernelFault(
-                f"{name}: {who} {what}{where}",
-                kind=kind,
-                line=place[1] if place else None,
-                block=block,
-                thread=thread,
+                f"{name}: {who} {what}{where}", kind=kind, line=place[1] if place else None, block=block, thread=thread
             )
 
         mode = getattr(_native.CpuMode, kernel.details["mode"])

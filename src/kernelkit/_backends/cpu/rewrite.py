@@ -48,16 +48,12 @@ class Rewriter:
             own = preprocessed[marker.end() : end] if marker[2] in unit.sources else ""
             pieces.append(own.rjust(end - marker.start()))
         source = Source.generated("".join(pieces).rjust(len(preprocessed)))
-        self._outline = Outline(
-            [token for line in split_lines(source) if line[0].text != "#" for token in line]
-        )
+        self._outline = Outline([token for line in split_lines(source) if line[0].text != "#" for token in line])
         self._syntax, self._texts = self._outline.syntax, self._outline.syntax.texts
         self._changes = Changes()
         self._trailer = ""
         self.inline_ptx: list[tuple[str, int]] = []  # the file and line behind each `ptx_<n>` mark
-        self.uses_volatile = any(
-            self._texts[index - 1] not in _ASM for index in self._occurrences("volatile")
-        )
+        self.uses_volatile = any(self._texts[index - 1] not in _ASM for index in self._occurrences("volatile"))
         self._wanted = [self._definition(kernel.name) for kernel in unit.kernels]
         self._loops = [self._cut(kernel) for kernel in self._wanted]
         for index, kernel in enumerate(self._wanted):
@@ -113,14 +109,8 @@ class Rewriter:
 
     def _cut(self, kernel: KernelDeclaration) -> Changes | None:
         # An explicit specialisation has a body of its own, which the same entry would call.
-        bodies = [
-            other for other in self._outline.kernels if other.name == kernel.name and other.body is not None
-        ]
-        return (
-            None
-            if len(bodies) > 1 or self._has_nested_function(kernel)
-            else cut_into_loops(self._outline, kernel)
-        )
+        bodies = [other for other in self._outline.kernels if other.name == kernel.name and other.body is not None]
+        return None if len(bodies) > 1 or self._has_nested_function(kernel) else cut_into_loops(self._outline, kernel)
 
     def _replace(self, first: int, last: int, text: str = "") -> None:
         """Token by token, so that line ends and markers between them stay."""
@@ -196,9 +186,7 @@ class Rewriter:
             if name is not None:
                 self._replace(name, name, f"(&{texts[name]})")
                 tag = f'__attribute__((abi_tag("{DYNAMIC_SHARED_TAG}")))'
-                self._changes.after[declarator[-1]] = (
-                    f" {tag} = ::__kk::dynamic_shared<decltype({texts[name]})>()"
-                )
+                self._changes.after[declarator[-1]] = f" {tag} = ::__kk::dynamic_shared<decltype({texts[name]})>()"
 
     def _rewrite_asm(self, index: int) -> None:
         opening = index + 1 + ("volatile" in self._texts[index + 1])

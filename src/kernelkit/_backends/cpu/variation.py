@@ -72,11 +72,7 @@ def writes(syntax: Syntax, span: range, name: str) -> list[int]:
     """Where a variable is visibly assigned to, or has its address taken."""
     texts, found = syntax.texts, []
     for index in span:
-        if (
-            texts[index] != name
-            or texts[index - 1] in (".", "->", "::")
-            or _SCALAR_WORD.fullmatch(texts[index - 1])
-        ):
+        if texts[index] != name or texts[index - 1] in (".", "->", "::") or _SCALAR_WORD.fullmatch(texts[index - 1]):
             continue  # another name, or a declaration
         after = index + 1
         while texts[after] == ".":
@@ -116,9 +112,7 @@ def declarators(syntax: Syntax, span: range) -> list[Declarator] | None:
     pieces = syntax.split(span)
     first = syntax.declared_name(syntax.before(pieces[0], "(", "[", "{")) if pieces else None
     before = [texts[index] for index in syntax.walk(range(span.start, first or span.start))]
-    if first is None or not all(
-        text.isidentifier() or text in ("::", "<", "*", "&", "&&") for text in before
-    ):
+    if first is None or not all(text.isidentifier() or text in ("::", "<", "*", "&", "&&") for text in before):
         _refuse_if_ambiguous(syntax, span)
         return None
     if before[0] in ("*", "&", "return", "delete", "new", "__asm__", "__asm"):
@@ -137,11 +131,7 @@ def _refuse_if_ambiguous(syntax: Syntax, span: range) -> None:
     opening = next((index for index in syntax.walk(span) if syntax.texts[index] == "("), None)
     if opening is None or not is_name(syntax.texts[opening - 1]):
         return
-    if syntax.texts[opening + 1] in ("*", "&") and syntax.texts[syntax.closing(opening) + 1] in (
-        "[",
-        "(",
-        "=",
-    ):
+    if syntax.texts[opening + 1] in ("*", "&") and syntax.texts[syntax.closing(opening) + 1] in ("[", "(", "="):
         raise Unsuitable  # `T (*rows)[4]`
 
 

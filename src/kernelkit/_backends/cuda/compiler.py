@@ -9,13 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from kernelkit._backends import base
-from kernelkit._backends.cuda.toolchain import (
-    INSTALL_HINT,
-    Output,
-    find_nvrtc,
-    has_all_headers,
-    header_folders,
-)
+from kernelkit._backends.cuda.toolchain import INSTALL_HINT, Output, find_nvrtc, has_all_headers, header_folders
 from kernelkit._lang import probe
 from kernelkit._lang.diagnostics import compile_error
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, digest_of_headers, is_supplied
@@ -65,8 +59,7 @@ def _describe(symbol: str, parameters: list[tuple[str, Description]], output: Ou
         max_threads=min(1024, 32 * warps, _figure(r"\.maxntid (\d+)", head) or 1024),
         shared_bytes=_figure(r"(\d+) bytes smem", report),
         registers=registers,
-        local_bytes=_figure(r"(\d+) bytes cumulative stack", report)
-        or _figure(r"(\d+) bytes stack", own_report),
+        local_bytes=_figure(r"(\d+) bytes cumulative stack", report) or _figure(r"(\d+) bytes stack", own_report),
         spill_bytes=_figure(r"(\d+) bytes spill stores", own_report),
         # Without a cooperative launch it would trap, and take the process's context with it.
         unsupported="a grid-wide sync, which needs a cooperative launch"
@@ -93,10 +86,7 @@ class CudaCompiler(base.Compiler):
         self._number = int(match[1])
         self.macros = base.SM_90_MACROS | {"__CUDA_ARCH__": f"{self._number}0"}
         if match[2] == "a":
-            self.macros |= {
-                f"__CUDA_ARCH_FEAT_SM{self._number}_ALL": "1",
-                "__CUDA_ARCH_SPECIFIC__": f"{self._number}0",
-            }
+            self.macros |= {f"__CUDA_ARCH_FEAT_SM{self._number}_ALL": "1", "__CUDA_ARCH_SPECIFIC__": f"{self._number}0"}
 
     def version(self) -> str:
         return "NVRTC {}.{}".format(*find_nvrtc().version)

@@ -27,9 +27,7 @@ class Driver:
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
         except OSError:
-            raise DeviceError(
-                "no NVIDIA driver is installed (libcuda.so.1); install release 580 or later"
-            ) from None
+            raise DeviceError("no NVIDIA driver is installed (libcuda.so.1); install release 580 or later") from None
         self._process = os.getpid()
         starting = threading.Thread(target=self._start, args=(wanted,))
         with suppress(RuntimeError):  # no thread to be had
@@ -91,9 +89,7 @@ class Driver:
             raise KernelFault(f"{message}. {advice}", kind="assert" if status == ASSERT else "device")
         if status == OUT_OF_MEMORY:
             raise OutOfMemoryError(message)
-        raise (LaunchError if status in _BAD_LAUNCH and action.startswith("launching") else DeviceError)(
-            message
-        )
+        raise (LaunchError if status in _BAD_LAUNCH and action.startswith("launching") else DeviceError)(message)
 
     @contextmanager
     def using(self, context: int) -> Iterator[None]:

@@ -40,6 +40,4 @@ class CudaModule(base.Module):
 
     def variable(self, variable: base.CompiledVariable) -> base.Allocation:
         arguments = byref(c_size_t()), self._handle, variable.symbol.encode()
-        return base.Allocation(
-            self, self._context.get(c_uint64, "cuModuleGetGlobal_v2", *arguments), _native.Usage()
-        )
+        return base.Allocation(self, self._context.get(c_uint64, "cuModuleGetGlobal_v2", *arguments), _native.Usage())

@@ -59,9 +59,7 @@ class CudaQueue(_native.CudaQueue):
 
     def _transfer(self, name: str, target: int, source: int, size: int) -> None:
         if self.capturing:
-            raise LaunchError(
-                "data cannot be copied to or from the host while a CUDA graph is being captured"
-            )
+            raise LaunchError("data cannot be copied to or from the host while a CUDA graph is being captured")
         self.context.call(name, target, source, size, self.stream)
         # Pinned host memory is read and written after the call returns.
         self.synchronize()

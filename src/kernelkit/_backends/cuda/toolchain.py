@@ -83,9 +83,7 @@ class Nvrtc:
     ) -> Output:
         library, program = self._library, c_void_p()
         names, texts = _strings([name for name, _ in headers]), _strings([text for _, text in headers])
-        if library.nvrtcCreateProgram(
-            byref(program), text.encode(), _PROGRAM_NAME, len(headers), texts, names
-        ):
+        if library.nvrtcCreateProgram(byref(program), text.encode(), _PROGRAM_NAME, len(headers), texts, names):
             raise DeviceError("NVRTC cannot create a program")
         try:
             for expression in expressions:
@@ -136,9 +134,7 @@ def header_folders(everything: bool) -> list[Path]:
     folders = []
     for header, part in list(_HEADER_SETS.items())[: None if everything else 1]:
         found = [folder for folder in near if (folder / header).is_file()]
-        found = found or [
-            folder for folder in (*_ask_pathfinder(part), *usual) if (folder / header).is_file()
-        ]
+        found = found or [folder for folder in (*_ask_pathfinder(part), *usual) if (folder / header).is_file()]
         folders += found[:1]
     return list(dict.fromkeys(folders))
 

@@ -25,9 +25,7 @@ class CupyAdapter(Adapter):
         device = device_with_key(2 << 16 | array.device.id)
         place = base.Place(base.Allocation(array, array.data.ptr), 0)
         layout = Layout(array.shape, array.strides, array.itemsize)
-        return View(
-            device, place, dtypes.code_of_numpy(array.dtype), layout, _native.WRITABLE, self.library, array
-        )
+        return View(device, place, dtypes.code_of_numpy(array.dtype), layout, _native.WRITABLE, self.library, array)
 
     def create(self, like: Any, shape: tuple[int, ...], code: int, zeroed: bool) -> Any:
         try:

@@ -52,9 +52,7 @@ class DlpackAdapter(Adapter):
 
     def create(self, like: Any, shape: tuple[int, ...], code: int, zeroed: bool) -> Any:
         if not hasattr(like, "__array_namespace__"):
-            raise ArgumentError(
-                f"like= cannot make a {type(like).__name__}, which has no __array_namespace__"
-            )
+            raise ArgumentError(f"like= cannot make a {type(like).__name__}, which has no __array_namespace__")
         namespace = like.__array_namespace__()
         dtype = getattr(namespace, dtypes.name_of(code), None)
         if dtype is None:

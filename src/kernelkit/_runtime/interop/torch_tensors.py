@@ -49,9 +49,7 @@ class TorchAdapter(Adapter):
             address = 0
         if array.numel() and not address:
             raise ArgumentError(f"this {type(array).__name__} has no memory of its own")
-        device = device_with_key(
-            _DLPACK_TYPES[array.device.type] << 16 | (array.device.index or 0) * array.is_cuda
-        )
+        device = device_with_key(_DLPACK_TYPES[array.device.type] << 16 | (array.device.index or 0) * array.is_cuda)
         layout = Layout.from_elements(array.shape, array.stride(), array.element_size())
         place = base.Place(base.Allocation(array, address), 0)
         return View(device, place, dtypes.code_of(array.dtype), layout, _native.WRITABLE, self.library, array)
@@ -86,9 +84,7 @@ def _version_bumper() -> Any:
         torch._C._increment_version([torch.empty(0, device="cpu")])
         return torch._C._increment_version
     except (AttributeError, TypeError, RuntimeError):
-        return lambda tensors: [
-            torch.autograd.graph.increment_version(t) for t in tensors if not t.is_inference()
-        ]
+        return lambda tensors: [torch.autograd.graph.increment_version(t) for t in tensors if not t.is_inference()]
 
 
 def create() -> Adapter:

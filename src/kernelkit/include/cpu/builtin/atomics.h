@@ -3,10 +3,20 @@
 
 namespace __kk {
 
-template <int _Size> struct Unsigned;
-template <> struct Unsigned<2> { using type = unsigned short; };
-template <> struct Unsigned<4> { using type = unsigned; };
-template <> struct Unsigned<8> { using type = unsigned long long; };
+template <int _Size>
+struct Unsigned;
+template <>
+struct Unsigned<2> {
+    using type = unsigned short;
+};
+template <>
+struct Unsigned<4> {
+    using type = unsigned;
+};
+template <>
+struct Unsigned<8> {
+    using type = unsigned long long;
+};
 
 template <class _To, class _From>
 __KK_INLINE _To same_bits(const _From& from) {
@@ -25,8 +35,7 @@ __KK_INLINE _Tp atomic_update(_Tp* address, _Update update) {
     Bits* place = reinterpret_cast<Bits*>(address);
     Bits old = __atomic_load_n(place, __ATOMIC_RELAXED);
     const auto next = [&] { return same_bits<Bits>(static_cast<_Tp>(update(same_bits<_Tp>(old)))); };
-    if (is_shared(address))
-        *place = next();
+    if (is_shared(address)) *place = next();
     else
         while (!__atomic_compare_exchange_n(place, &old, next(), true, atomic_order, __ATOMIC_RELAXED)) {}
     return same_bits<_Tp>(polled(old));
@@ -49,7 +58,8 @@ __KK_INLINE float flush_subnormal(float value) {
 // A GPU flushes subnormals when it adds floats in global memory, and keeps them in shared memory.
 __KK_INLINE float atomic_add(float* address, float amount) {
     if (is_shared(address)) return atomic_update(address, [=](float old) { return old + amount; });
-    return atomic_update(address, [=](float old) { return flush_subnormal(flush_subnormal(old) + flush_subnormal(amount)); });
+    return atomic_update(address,
+                         [=](float old) { return flush_subnormal(flush_subnormal(old) + flush_subnormal(amount)); });
 }
 
 __KK_INLINE double atomic_add(double* address, double amount) {
@@ -59,21 +69,22 @@ __KK_INLINE double atomic_add(double* address, double amount) {
 }  // namespace __kk
 
 // The three scopes are one here.
-#define __KK_ATOMIC(name, type, parameters, result)                              \
-    static inline type name parameters { return result; }                        \
-    static inline type name##_block parameters { return result; }                \
+#define __KK_ATOMIC(name, type, parameters, result)               \
+    static inline type name parameters { return result; }         \
+    static inline type name##_block parameters { return result; } \
     static inline type name##_system parameters { return result; }
 #define __KK_ADD(name, type, amount) \
-    __KK_ATOMIC(name, type, (type* address, type value), __kk::atomic_add(address, static_cast<type>(amount)))
-#define __KK_UPDATE(name, type, next) \
-    __KK_ATOMIC(name, type, (type* address, type value), __kk::atomic_update(address, [=]([[maybe_unused]] type old) { return next; }))
-#define __KK_COMPARE(type)                                               \
-    __KK_ATOMIC(atomicCAS, type, (type* address, type expected, type value), \
+    __KK_ATOMIC(name, type, (type * address, type value), __kk::atomic_add(address, static_cast<type>(amount)))
+#define __KK_UPDATE(name, type, next)                     \
+    __KK_ATOMIC(name, type, (type * address, type value), \
+                __kk::atomic_update(address, [=]([[maybe_unused]] type old) { return next; }))
+#define __KK_COMPARE(type)                                                    \
+    __KK_ATOMIC(atomicCAS, type, (type * address, type expected, type value), \
                 __kk::atomic_update(address, [=](type old) { return old == expected ? value : old; }))
-#define __KK_INTEGER(type)                               \
+#define __KK_INTEGER(type)                                  \
     __KK_UPDATE(atomicMin, type, old < value ? old : value) \
     __KK_UPDATE(atomicMax, type, old > value ? old : value) \
-    __KK_UPDATE(atomicAnd, type, old & value)               \
+    __KK_UPDATE(atomicAnd, type, old& value)                \
     __KK_UPDATE(atomicOr, type, old | value)                \
     __KK_UPDATE(atomicXor, type, old ^ value)
 

@@ -29,7 +29,9 @@ static inline void counted_barrier(unsigned index, unsigned threads) {
 }  // namespace __kk
 
 __KK_INLINE void __barrier_sync(unsigned) { __syncthreads(); }
-__KK_INLINE void __barrier_sync_count(unsigned __id, unsigned __threads) { __kk::counted_barrier(__id % 16, __threads); }
+__KK_INLINE void __barrier_sync_count(unsigned __id, unsigned __threads) {
+    __kk::counted_barrier(__id % 16, __threads);
+}
 
 // A block runs on one operating-system thread, so within it only the compiler needs a fence.
 __KK_INLINE void __threadfence_block() { __asm__ __volatile__("" ::: "memory"); }

@@ -35,18 +35,28 @@ public:
     void sync() const { __syncwarp(__self().__mask()); }
 
     template <class _Tp>
-    _Tp shfl(_Tp __value, unsigned __rank) const { return __from_rank(__value, __rank % __self().num_threads()); }
+    _Tp shfl(_Tp __value, unsigned __rank) const {
+        return __from_rank(__value, __rank % __self().num_threads());
+    }
     template <class _Tp>
-    _Tp shfl_up(_Tp __value, unsigned __delta) const { return __from_rank(__value, __self().thread_rank() - __delta); }
+    _Tp shfl_up(_Tp __value, unsigned __delta) const {
+        return __from_rank(__value, __self().thread_rank() - __delta);
+    }
     template <class _Tp>
-    _Tp shfl_down(_Tp __value, unsigned __delta) const { return __from_rank(__value, __self().thread_rank() + __delta); }
+    _Tp shfl_down(_Tp __value, unsigned __delta) const {
+        return __from_rank(__value, __self().thread_rank() + __delta);
+    }
 
     int any(int __predicate) const { return __any_sync(__self().__mask(), __predicate); }
     int all(int __predicate) const { return __all_sync(__self().__mask(), __predicate); }
-    unsigned ballot(int __predicate) const { return __self().__ranks_of(__ballot_sync(__self().__mask(), __predicate)); }
+    unsigned ballot(int __predicate) const {
+        return __self().__ranks_of(__ballot_sync(__self().__mask(), __predicate));
+    }
 
     template <class _Tp>
-    unsigned match_any(_Tp __value) const { return __self().__ranks_of(__match_any_sync(__self().__mask(), __value)); }
+    unsigned match_any(_Tp __value) const {
+        return __self().__ranks_of(__match_any_sync(__self().__mask(), __value));
+    }
     template <class _Tp>
     unsigned match_all(_Tp __value, int& __all_equal) const {
         return __self().__ranks_of(__match_all_sync(__self().__mask(), __value, &__all_equal));

@@ -23,7 +23,8 @@ template <unsigned _Size, class _Tp, class _Op>
 _Tp __scan(const _Tile<_Size, false>& __tile, _Tp __value, _Op& __op, bool __exclusive) {
     const _Tile<32> __warp;
     __value = __scan(__warp, __value, __op, false);
-    const _Tp __total = __tile.__across_warps(__value, 31, [](const _Tp* __totals) { return __totals[__lane() % (_Size / 32)]; });
+    const _Tp __total =
+        __tile.__across_warps(__value, 31, [](const _Tp* __totals) { return __totals[__lane() % (_Size / 32)]; });
     const _Tp __before = __warp.shfl(__scan(_Tile<_Size / 32>(), __total, __op, true), __tile.thread_rank() / 32);
     if (__exclusive) __value = __warp.shfl_up(__value, 1);
     if (__exclusive && __lane() == 0) __value = _Tp{};

@@ -15,7 +15,9 @@ public:
     static unsigned thread_rank() { return thread_block::thread_rank() % _Size; }
 
     template <class _Tp>
-    _Tp shfl_xor(_Tp __value, unsigned __flip) const { return this->__from_rank(__value, thread_rank() ^ __flip); }
+    _Tp shfl_xor(_Tp __value, unsigned __flip) const {
+        return this->__from_rank(__value, thread_rank() ^ __flip);
+    }
 
     static unsigned __mask() { return ~0u >> (32 - _Size) << __first_lane(); }
     static unsigned __lane_of(unsigned __rank) { return __first_lane() + __rank; }
@@ -35,7 +37,8 @@ public:
     static _Tp __across_warps(const _Tp& __value, unsigned __leader, _Read __read) {
         alignas(_Tp) static thread_local char __kk_offers[32 * sizeof(_Tp)];
         _Tp* __offers = reinterpret_cast<_Tp*>(__kk_offers) + thread_block::thread_rank() / _Size * (_Size / 32);
-        if (__lane() == __leader) __builtin_memcpy(static_cast<void*>(__offers + thread_rank() / 32), &__value, sizeof __value);
+        if (__lane() == __leader)
+            __builtin_memcpy(static_cast<void*>(__offers + thread_rank() / 32), &__value, sizeof __value);
         sync();
         const _Tp __result = __read(static_cast<const _Tp*>(__offers));
         sync();

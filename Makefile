@@ -1,0 +1,35 @@
+# Every target sets up what it needs in .venv. They assume only Python 3.11 or later and a C++ compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/*/*.*) src/kernelkit/include/cpu/builtin/abi.h
+
+.PHONY: demo test lint test-arm64 benchmark
+
+demo: .venv/installed
+	$(BIN)/kernelkit demo
+
+test: .venv/tools
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-arm64: .venv/tools
+	scripts/test_arm64.sh
+
+benchmark: .venv/tools
+	$(BIN)/python -m benchmarks $(NAMES)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(NATIVE) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[cuda]"
+	touch $@
+
+.venv/tools: requirements-dev.txt | .venv/installed
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	touch $@

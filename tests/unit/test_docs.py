@@ -1,0 +1,40 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kernelkit as kk
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_readme_example_ends_with_the_error_that_it_shows():
+    (example,) = examples(PAGES[0])
+    names = {}
+    with pytest.raises(kk.ArgumentError) as caught:
+        exec(example, names)
+    assert f"# ArgumentError: {caught.value}\n" in example
+    assert (names["y"] == 4).all()
+
+
+@pytest.mark.parametrize(
+    "example", [example for page in PAGES[1:] for example in examples(page)], ids=lambda text: text[:20]
+)
+def test_examples(example):
+    assert "assert " in example
+    exec(example, {"np": np, "kk": kk})
+
+
+def test_links_and_public_names():
+    for page in PAGES:
+        assert all((page.parent / target).exists() for target in re.findall(r"\]\(([^)#]+)", page.read_text())), page
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in kk.__all__ if name not in manual] == ["__version__"]
