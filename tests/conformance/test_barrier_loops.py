@@ -128,6 +128,20 @@ TRAPS = {
         "Knot knot; __syncthreads(); *knot.self = t; *out = knot.value;",
         "t",
     ),
+    "an address in brackets": ("float v = 0; *(unsigned*)&(v) = t; __syncthreads(); *out = __float_as_uint(v);", "t"),
+    "a cast to a reference": ("int v = t; bump((unsigned&)v); __syncthreads(); *out = v;", "t + 1"),
+    "a write that casts const away": ("unsigned v = 0; load(v, t); __syncthreads(); *out = v;", "t"),
+    "an overload for const": ("unsigned v = t; maybe_bump(v); __syncthreads(); *out = v;", "t + 1"),
+    "an address from a function": ("unsigned v = 2 * t; auto p = find(v); __syncthreads(); *out = *p;", "2 * t"),
+    "a read behind a cast": (
+        "unsigned* p = s + t; *p = t; unsigned v = (const Word)*p; __syncthreads(); *p = 0; *out = v;",
+        "t",
+    ),
+    "the source's own max": ("s[t] = t; unsigned v = max(s + t); __syncthreads(); s[t] = 0; *out = v;", "t"),
+    "an attribute": ("{ [[maybe_unused]] unsigned n = t; __syncthreads(); *out = n; }", "t"),
+    "an aggregate that points at itself": ("Pair b = {{t}, b.values}; __syncthreads(); *out = *b.first;", "t"),
+    "an array in a parameter": ("unsigned* q = pair.values; *q += t; __syncthreads(); *out = *q;", "t + 1"),
+    "a function whose name starts as labels do": ("*out = lane_after(t); __syncthreads();", "t ^ 1"),
     "a scattered test": (
         "if (t % 5 == 1 || (t > 20 && t < 70)) *out = 1;",
         "(t % 5 == 1) | (t > 20) & (t < 70)",
@@ -139,6 +153,14 @@ __device__ unsigned g;
 struct Knot { unsigned value, *self; __device__ Knot() : self(&value) {} };
 __device__ constexpr unsigned twice(unsigned x) { return 2 * x; }
 __device__ void bump(unsigned& x) { ++x; }
+typedef unsigned Word;
+struct Pair { unsigned values[1], *first; };
+template <class T> __device__ void load(T& to, unsigned from) { memcpy((void*)&to, &from, sizeof from); }
+__device__ void maybe_bump(unsigned& x) { ++x; }
+__device__ void maybe_bump(const unsigned& x) {}
+__device__ const unsigned* find(const unsigned& x) { return &x; }
+__device__ unsigned max(const unsigned* x) { return *x; }
+extern "C" __device__ __noinline__ unsigned lane_after(unsigned x) { return __shfl_xor_sync(~0u, x, 1); }
 __device__ void wait() { __syncthreads(); }
 """
 
@@ -148,6 +170,6 @@ def test_what_could_fool_the_analysis(device, case):
     out = np.zeros(96, np.uint32)
     body, expected = TRAPS[case]
     start = "__shared__ unsigned s[96]; const unsigned t = threadIdx.x; out += t;"
-    kernel = kk.kernel(f"{HELPERS}__global__ void f(unsigned* out, unsigned n) {{ {start} {body} }}")
-    kernel(out, 5, grid=1, block=96, device=device)
+    kernel = kk.kernel(f"{HELPERS}__global__ void f(unsigned* out, unsigned n, Pair pair) {{ {start} {body} }}")
+    kernel(out, 5, ([1], None), grid=1, block=96, device=device)
     np.testing.assert_array_equal(out, eval(expected, {"t": np.arange(96)}))

@@ -103,6 +103,7 @@ def test_language(tmp_path):
         ({"defines": {"A B": 1}}, "macro name"),
         ({"flags": [3]}, "strings"),
         ({"flags": ["--pre-include=x.h"]}, "cache"),
+        ({"cpu_flags": ["-Wp,-I/somewhere"]}, "cache"),
         ({"cpu_flags": ["-include", "x.h"]}, "cache"),
     ],
 )

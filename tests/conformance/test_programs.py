@@ -1,7 +1,9 @@
 """Programs, their variables, and first_of."""
 
+import copy
 import gc
 import logging
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -68,11 +70,40 @@ def test_template_instances_share_them_too(device):
     assert (real[0], program.variable("counter", device).numpy()) == (20 + 100 + 6, 7)
 
 
+def test_what_an_instance_cannot_share_is_refused(device):
+    program = kk.program("""
+        __device__ int slots[2], count(1), spare[2], *cursor = spare;
+        __global__ void plain() {}
+        template <class T> __global__ void store(T* out) { *out = 7; }
+        template <class T> __global__ void both(T* out) { *out = slots[1] + ++count; }
+        template <class T> __global__ void advance(T*) { ++cursor; }""")
+    slots = program.variable("slots", device)
+    program["store"](slots, threads=1)
+    assert slots.numpy().tolist() == [7, 0]
+    with pytest.raises(kk.ArgumentError, match="copy of slots"):
+        program["both"](slots, threads=1)
+    with pytest.raises(kk.UnsupportedError, match="cursor"):
+        program["advance"](slots, threads=1)
+
+    def count_up(dtype):
+        for _ in range(200):
+            program["both"](np.zeros(1, dtype), grid=1, block=1, device=device)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(count_up, ("i4", "f4")))
+    assert program.variable("count", device).numpy() == 401
+
+
 def test_a_variable_outlives_its_program_and_is_an_argument(device):
     weights = kk.program(SOURCE).variable("corners", device)
     gc.collect()
     kk.kernel(SAXPY)(2, np.ones(12, np.float32), weights, 12, threads=12, device=device)
     assert (weights.numpy() == 2).all()
+
+
+def test_an_object_that_holds_kernels_can_be_copied():
+    program = kk.program(SOURCE)
+    assert copy.deepcopy([program, program["count"]]) == [program, program["count"]]
 
 
 def test_a_program_compiles_once(device, cache_dir):

@@ -157,3 +157,30 @@ def test_names_that_nvcc_provides_need_no_include(device):
     assert out.tolist() == [-np.inf, np.finfo(np.float32).max, np.float32(np.pi)]
     kk.kernel("typedef long int64_t;\n" + source.replace("uint32_t", "int64_t"))(out, 0, threads=1, device=device)
     assert out[0] == np.float32(np.pi)
+
+
+def test_unusual_spellings(device):
+    kernel = kk.kernel("""
+        #include <cuda.h>
+        #include <stdint.h>
+        extern __shared__ int scratch[];
+        extern __shared__ int scratch[];
+        template <int A, bool B = A < 2> __device__ __attribute__((noinline)) int helper() { return B; }
+        struct Pair {
+            int a;
+            decltype(a) b;
+        #if UINTPTR_MAX > 0xffffffff
+            int c;
+        #endif
+            __device__ Pair(int value);
+        };
+        __device__ Pair::Pair(int value) : a{value}, b{value} {}
+        #line 100 "generated.cu"
+        #if CUDA_VERSION >= 11000 && __cpp_if_constexpr
+        __global__ void f(Pair pair, decltype(1) n, int* out) {
+            asm volatile("// no instruction");
+            *out = (scratch[0] = pair.b + pair.c + n) + helper<1>();
+        }
+        #endif""")
+    kernel({"a": 0, "b": 10, "c": 100}, 1000, out := np.zeros(1, np.int32), threads=1, shared=4, device=device)
+    assert (out[0], kernel.signature[1].name) == (1111, "n")

@@ -139,3 +139,31 @@ def test_fixed_scalars_that_cannot_be_constants(device):
 def test_a_fixed_scalar_is_checked_like_any_other(value, words):
     with pytest.raises(kk.ArgumentError, match=f"'n'.*{words}"):
         kk.kernel(SAXPY).specialize(n=value).compile("cpu")
+
+
+def test_a_fixed_scalar_can_be_written_through_its_address(device):
+    kernel = kk.kernel("__global__ void f(int* out, int n) { int one = 1; memcpy((void*)&n, &one, 4); *out = n; }")
+    kernel.specialize(n=0)(out := np.zeros(1, np.int32), threads=1, device=device)
+    assert out[0] == 1
+    for value in (np.str_("a"), np.complex64(1)):
+        with pytest.raises(kk.ArgumentError, match="only to a number"):
+            kernel.specialize(n=value)
+
+
+def test_defaults_before_a_given_parameter_mean_what_they_do_in_cxx(device):
+    kernel = kk.kernel("""
+        constexpr int D = 5;
+        __device__ int seven() { return 7; }
+        namespace n {
+        constexpr int D = 1;
+        template <unsigned A, int B = A * 2, bool C = A < 2, int = D, class T = decltype(A), int E = D,
+                  int (*F)() = nullptr>
+        __global__ void f(int* out) { out[0] = B, out[1] = C, out[2] = T(-1) > 0 ? E : -1, out[3] = F(); }
+        }""")
+    assert sizes(kernel.specialize(A="1 + 2", F="seven"), device) == [6, 0, 1, 7]
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+def test_a_template_value_out_of_range(target):
+    with pytest.raises(kk.CompileError, match=r"(?s)f<300>.*out of range"):
+        kk.kernel("template <unsigned char N> __global__ void f() {}").specialize(N=300).compile(target)

@@ -25,6 +25,8 @@ CPU_KEY = 1 << 16
 # What NVRTC predefines for sm_90, as far as sources test it. The CPU passes for such a card.
 SM_90_MACROS = {
     "__cplusplus": "201703L",
+    **dict.fromkeys(("__cpp_if_constexpr", "__cpp_inline_variables", "__cpp_structured_bindings"), "201606L"),
+    **dict.fromkeys(("__cpp_constexpr", "__cpp_fold_expressions"), "201603L"),
     "__CUDACC__": "1",
     "__CUDACC_RTC__": "1",
     "__CUDACC_VER_MAJOR__": "13",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from kernelkit._lang.probe import TRAILER_NAME
 from kernelkit._lang.unit import Unit
 from kernelkit.errors import CompileError
 
@@ -38,7 +39,16 @@ def compile_error(log: str, unit: Unit, compiler: str) -> CompileError:
         source = unit.sources[place[0]]
         places.append((source.name, place[1], source.line_text(place[1])))
         lines.append(f"{source.name}:{place[1]}: error: {error['message']}\n    {places[-1][2].strip()}")
-    if not places:
+    first = _ERROR.search(log)
+    if (
+        first
+        and first["file"] == TRAILER_NAME
+        and "__kk_kernel_" in log
+        and any(kernel.template_arguments for kernel in unit.kernels)
+    ):
+        lines[1:] = ["the template arguments do not fit the kernel's template parameters, or one is out of range"]
+        places = []
+    elif not places:
         lines[1:] = log.strip().splitlines()[:_MOST_LOG_LINES]
     if not unit.words.isdisjoint(("main", "cudaMalloc")) or "<<<" in unit.text:
         lines.append("note: only device code can be compiled; put host code inside `#ifndef __CUDACC_RTC__`")

@@ -99,6 +99,10 @@ class Document:
         place = token.end if after else token.start
         return Edit(token.source, place, place, text)
 
+    def appendix(self, text: str) -> Edit:
+        end = len(self._source.text)
+        return Edit(self._source, end, end, f"\n\n{text}")
+
     def unit(self, kernels: Sequence[tuple[KernelDeclaration, str]], edits: Sequence[Edit] = ()) -> Unit:
         """`kernels` pairs each with its template arguments."""
         syntax, variables = self.outline.syntax, self.outline.variables

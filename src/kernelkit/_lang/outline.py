@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import Token, is_name
@@ -18,6 +19,7 @@ class TemplateParameter:
     name: str
     is_type: bool
     is_pack: bool
+    span: range
     default: range | None
 
 
@@ -90,6 +92,42 @@ class Outline:
                 seen |= declaration.mentions
         return seen, fields
 
+    def variables_for(self, kernel: str) -> set[str]:
+        """Those that a kernel could use: all but the ones that only other kernels name."""
+        others = [each.span for each in self.kernels if each.name != kernel]
+        places = {name: self._places[name.rpartition("::")[2]] for name in self.variables}
+        # One of the places is the declaration.
+        return {name for name in places if sum(not any(i in span for span in others) for i in places[name]) > 1}
+
+    def defines(self, name: str) -> bool:
+        return name in self._definitions
+
+    def takes_only_values(self, function: str) -> bool:
+        """True of a function of the source's that has no reference parameter, and of the built-in ones."""
+        syntax = self.syntax
+        if function not in self._definitions:
+            # It may also be an object or a pointer, which the source then declares.
+            return all(
+                syntax.texts[i + 1] in ("(", "<") and not is_name(syntax.texts[i - 1]) for i in self._places[function]
+            )
+        heads = [syntax.before(statement, "{") for statement in self._definitions[function]]
+        is_function = all(function in syntax.words(syntax.before(head, "("))[-1:] for head in heads)
+        words = {
+            word for head in heads for name in syntax.names(head) - {function} for word in self._words_of_alias(name)
+        }
+        return is_function and words.union(*map(syntax.words, heads)).isdisjoint(("&", "&&", "..."))
+
+    def _words_of_alias(self, name: str) -> list[str]:
+        statements = (self.syntax.words(statement) for statement in self._definitions.get(name, ()))
+        return [word for words in statements if "typedef" in words[:1] or "using" in words for word in words]
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for index, text in enumerate(self.syntax.texts):
+            places.setdefault(text, []).append(index)
+        return places
+
     def words_behind(self, span: range) -> set[str]:
         """The tokens of `span`, and of every function or struct that they name, directly or not."""
         seen = set(self.syntax.words(span))
@@ -103,16 +141,19 @@ class Outline:
     def _statements(self, span: range) -> Iterable[range]:
         """Declarations, each with its body but without its semicolon."""
         syntax, texts = self.syntax, self.syntax.texts
-        start, called, assigned = span.start, False, False
+        start, called, assigned, initializing = span.start, False, False, False
         for index in syntax.walk_declaration(span):
             text = texts[index]
             called |= text == "(" and not assigned
             assigned |= text == "=" and texts[index - 1] != "operator" and not called
             is_scope = text == "{" and ("namespace" in texts[start : start + 2] or texts[index - 1][-1:] == '"')
-            if text == ";" or is_scope or (text == "{" and called):
+            initializing |= called and text == ":"
+            # In a constructor's list of initialisers, braces after a name are not its body yet.
+            is_body = text == "{" and called and not (initializing and texts[index - 1] not in (")", "}", "..."))
+            if text == ";" or is_scope or is_body:
                 stop = index if text == ";" else syntax.closing(index) + 1
                 yield range(start, stop)
-                start, called, assigned = syntax.closing(index) + 1, False, False
+                start, called, assigned, initializing = syntax.closing(index) + 1, False, False, False
 
     def _read_scope(self, span: range, scope: tuple[str, ...]) -> None:
         syntax, texts = self.syntax, self.syntax.texts
@@ -125,8 +166,18 @@ class Outline:
                 self._read_kernel(statement, top, scope)
             elif "(" in words and words[-1] == "{":
                 self._definitions.setdefault(words[words.index("(") - 1], []).append(statement)
-            elif "(" not in (words[: words.index("=")] if "=" in words else words) or "typedef" in words:
+            elif "typedef" in words or not self._is_prototype(top):
                 self._read_data(statement, top, scope)
+
+    def _is_prototype(self, top: list[int]) -> bool:
+        texts = self.syntax.texts
+        first = next((index for index in top if texts[index] in ("(", "=")), None)
+        # `int (*pointer)()` and `int number(1)` are variables.
+        return (
+            first is not None
+            and texts[first] == "("
+            and not (texts[first + 1] in ("*", "-") or texts[first + 1][:1].isdigit())
+        )
 
     def _read_kernel(self, statement: range, top: list[int], scope: tuple[str, ...]) -> None:
         syntax, texts = self.syntax, self.syntax.texts
@@ -170,8 +221,10 @@ class Outline:
         words = [text for text in self.syntax.words(declarator) if text != ">>"]
         is_type = words[:1] == ["template"] or (words[:1] in (["typename"], ["class"]) and "::" not in words)
         named = len(words) > 1 and is_name(words[-1]) and words[-2] != "::"
+        inner = None if is_type else self.syntax.declared_name(declarator)
+        name = words[-1] if named else "" if inner is None else self.syntax.texts[inner]
         default = range(declarator.stop + 1, span.stop) if declarator != span else None
-        return TemplateParameter(words[-1] if named else "", is_type, "..." in words, default)
+        return TemplateParameter(name, is_type, "..." in words, span, default)
 
     def _parameter(self, span: range) -> DeclaredParameter:
         syntax = self.syntax

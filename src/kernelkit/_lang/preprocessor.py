@@ -9,14 +9,27 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from kernelkit._lang.conditions import evaluate
-from kernelkit._lang.includes import HeaderName, Includes, header_name
+from kernelkit._lang.includes import INCLUDE_DIRECTORY, HeaderName, Includes, header_name
 from kernelkit._lang.macros import MOST_TOKENS, Expander, Macro
 from kernelkit._lang.source import Source
-from kernelkit._lang.tokens import Token, tokenize
+from kernelkit._lang.tokens import Token, split_lines, tokenize
 
 MOST_INCLUDE_DEPTH = 200
+_TESTED_HEADERS = {
+    **dict.fromkeys(("stdint.h", "cstdint"), ("limits.h", "stdint.h")),
+    **dict.fromkeys(("limits.h", "climits"), ("limits.h",)),
+    **dict.fromkeys(("cuda_runtime.h", "cuda_runtime_api.h"), ("cuda_runtime.h", "cuda_runtime_api.h")),
+    "cuda.h": ("cuda.h",),
+}
+
+
+@cache
+def _definitions_in(header: str) -> list[list[Token]]:
+    lines = split_lines(Source.read(INCLUDE_DIRECTORY / "std" / header))
+    return [line for line in lines if [token.text for token in line[:2]] == ["#", "define"]]
 
 
 @dataclass
@@ -96,11 +109,19 @@ class Preprocessor:
             self.computed_includes.setdefault(line[0], (line, set()))[1].add(found or header)
         if found is None:
             self.system_headers.add(header.name)
+            self._learn_macros(header.name)
         elif found not in self._once:
             if depth >= MOST_INCLUDE_DEPTH:
                 raise line[0].error(f"includes are nested past the limit of {MOST_INCLUDE_DEPTH}")
             self._expander.spend(line[0], 4)
             self.run(found, depth + 1)
+
+    def _learn_macros(self, header: str) -> None:
+        """Those of a supplied header that conditions often test."""
+        for name in _TESTED_HEADERS.get(header, ()):
+            for line in _definitions_in(name):
+                if line[2].text not in self._expander.macros:
+                    self._expander.define(Macro.parse(line[2:]))
 
     def _flush(self) -> None:
         text, self._text = self._text, []

@@ -22,7 +22,7 @@ _SCALARS = (
     *("bool", "char", "signed char", "unsigned char", "short", "unsigned short", "int", "unsigned int"),
     *("long", "unsigned long", "long long", "unsigned long long", "float", "double"),
 )
-_TYPE_IN_FUNCTION_NAME = re.compile(r"`[^`]*?_Tp ?= ?([^`]*)\]`")
+_TYPE_IN_FUNCTION_NAME = re.compile(r"`[^`]*?_Tp ?= ?(.*?)\]`(?=[,\]])")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ ATTRIBUTES = frozenset(
     """__attribute__ __declspec __launch_bounds__ __cluster_dims__ __block_size__ __maxnreg__ __align__
     __builtin_align__ alignas decltype noexcept _Pragma requires""".split()  # noqa: SIM905
 )
+_VALUE_TYPES = ("int", "unsigned", "long", "short", "bool", "size_t", "auto", "uint32_t", "int64_t")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -20,24 +21,43 @@ class Syntax:
         # The empty text at the end also serves as the one before the start.
         self.texts = [*(token.text for token in tokens), ""]
         self._partners: dict[int, int] = {}
+        self._enclosing: list[int] = []
+        self._template_values: set[str] = set()  # a `<` after one of these is a comparison
         opened: list[int] = []
+        in_template_head = False
         for index, text in enumerate(self.texts):
+            self._enclosing.append(opened[-1] if opened else -1)
+            in_template_head = text == "template" or (in_template_head and text not in ("(", "{", ";"))
+            if in_template_head and text in (",", "=", ">") and self.texts[index - 2] in _VALUE_TYPES:
+                self._template_values.add(self.texts[index - 1])
             if text in _CLOSERS:
                 opened.append(index)
             elif opened and text == _CLOSERS[self.texts[opened[-1]]]:
                 self._partners[opened.pop()] = index
 
+    def enclosing(self, index: int) -> int:
+        """The bracket that a token stands in, or closes; -1 if there is none."""
+        return self._enclosing[index]
+
+    def _may_open_list(self, index: int) -> bool:
+        previous = self.texts[index - 1]
+        return (
+            previous.endswith("_cast")
+            or previous == "template"
+            or (is_name(previous) and previous not in self._template_values)
+        )
+
     def closing(self, index: int) -> int:
         """The last token of the group that starts at `index`; that token itself if none does."""
         if self.texts[index] != "<":
             return self._partners.get(index, index)
-        if not (is_name(self.texts[index - 1]) or self.texts[index - 1] == "template"):
+        if not self._may_open_list(index):
             return index
         # A `<` that finds no `>` soon, and within its own statement, is a comparison.
         depth, place = 0, index
         for _ in range(2000):
             text = self.texts[place]
-            depth += {"<": 1, ">": -1, ">>": -2}.get(text, 0)
+            depth += self._may_open_list(place) if text == "<" else {">": -1, ">>": -2}.get(text, 0)
             if depth <= 0:
                 return place
             if text in ("", ";", ")", "]", "}"):
@@ -90,14 +110,18 @@ class Syntax:
         name = None
         for index in self.walk_declaration(self.before(span, "=", ":")):
             text, previous = self.texts[index], self.texts[index - 1]
+            typed |= previous == ")" and self.texts[self.enclosing(index - 1) - 1] == "decltype"
             if text == "(" and self.texts[index + 1] in ("*", "&"):
                 return self.declared_name(self.inside(index), typed=True)
             if is_name(text) and typed and previous not in ("::", "struct", "class", "enum", "union"):
                 name = index if self.texts[index + 1] not in ("::", "<") else None
             elif text in ("*", "&", "&&"):
                 name = None
-            typed |= is_name(text) or text in _TYPE_WORDS or self.texts[index - 1] == ")"
+            typed |= is_name(text) or text in _TYPE_WORDS
         return name
 
 
-_TYPE_WORDS = frozenset("void bool char short int long unsigned signed float double auto * & ... {".split())  # noqa: SIM905
+_TYPE_WORDS = {
+    *("void", "bool", "char", "wchar_t", "char16_t", "char32_t", "short", "int", "long", "__int128"),
+    *("unsigned", "signed", "float", "double", "auto", "*", "&", "...", "{"),
+}

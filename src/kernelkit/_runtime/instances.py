@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,7 @@ from kernelkit._backends import base
 from kernelkit._lang import types
 from kernelkit._lang.document import Document
 from kernelkit._lang.outline import KernelDeclaration
+from kernelkit._lang.tokens import Edit
 from kernelkit._lang.unit import Unit
 from kernelkit._runtime import (
     cache,
@@ -53,6 +55,7 @@ class Build(NamedTuple):
     built: cache.Built
     kernel: base.CompiledKernel
     name: str
+    declaration: KernelDeclaration
 
     def check_supported(self, target: str) -> None:
         if self.kernel.unsupported:
@@ -107,10 +110,10 @@ class Instances:
         selection, options = self._selection, self._code.settings.options
         document = self._code.document(compiler)
         declaration = document.find(selection.name)
-        arguments = specialization.template_arguments(selection, document, declaration, deduced)
+        arguments, edits = specialization.template_arguments(selection, document, declaration, deduced)
         is_shared = self._in_shared_module and not declaration.template
         kernels = document.plain_kernels if is_shared else [(declaration, arguments)]
-        unit, *fallback = self._units(document, kernels)
+        unit, *fallback = self._units(document, kernels, edits)
         try:
             built = cache.build(compiler, unit, options)
         except CompileError:
@@ -121,16 +124,25 @@ class Instances:
         for name, description in kernel.parameters:
             if name in selection.scalars:
                 plan.pack_fixed(declaration.name, name, types.parse_type(description), selection.scalars[name])
-        return Build(document, unit, built, kernel, declaration.name + arguments)
+        return Build(
+            document,
+            unit,
+            built,
+            kernel,
+            declaration.name + re.sub(r"[\w:]*__kk_default_.*::__kk_it", "...", arguments),
+            declaration,
+        )
 
-    def _units(self, document: Document, kernels: list[tuple[KernelDeclaration, str]]) -> Iterator[Unit]:
+    def _units(
+        self, document: Document, kernels: list[tuple[KernelDeclaration, str]], edits: list[Edit]
+    ) -> Iterator[Unit]:
         """Not every fixed scalar can be `constexpr`: not a half, nor one that is passed by reference."""
         if not self._selection.scalars:
-            yield document.unit(kernels)
+            yield document.unit(kernels, edits)
             return
         for constant in (True, False):
             yield document.unit(
-                kernels, specialization.scalar_edits(self._selection, document, kernels[0][0], constant)
+                kernels, edits + specialization.scalar_edits(self._selection, document, kernels[0][0], constant)
             )
 
     def launch(
@@ -149,7 +161,7 @@ class Instances:
         found = self._plans.get(variant) or self._make_plan(variant)
         route = variant, tuple(deciders.items())
         # A type left to its default holds only while its arguments are null, which a route cannot express.
-        if found.is_flat and route not in self._routed and len(deduced) == len(self._deducible[chosen]):
+        if found.can_be_routed and route not in self._routed and len(deduced) == len(self._deducible[chosen]):
             self._routed.add(route)
             _native.add_route(launcher, found.native, list(deciders), list(deciders.values()))
         found.launch(arguments, geometry, queue, lend=not (device is None and stream is None))
@@ -166,9 +178,9 @@ class Instances:
             self._unsupported[variant] = str(error)  # first_of asks again on every call
             raise
         loaded = self._code.modules.load(backend, build.built, build.document.outline.variables)
-        return self._plans.setdefault(
-            variant, plan.Plan(build.name, device, build.kernel, loaded, self._selection.scalars)
-        )
+        mirror = loaded.mirror_for(build.name, build.document.outline.variables_for(build.declaration.name))
+        created = plan.Plan(build.name, device, build.kernel, loaded, mirror, self._selection.scalars)
+        return self._plans.setdefault(variant, created)
 
     def _deduce(self, device: devices.Device, arguments: Sequence[object]) -> tuple[dict[str, str], dict[int, int]]:
         """The open type parameters, and the dtype at each position that decided one."""

@@ -90,6 +90,10 @@ class Kernel(_native.Launcher):
     if TYPE_CHECKING:
         __call__ = _launch
 
+    def __deepcopy__(self, memo: object) -> Kernel:
+        """Itself, as with a function, so that a model which holds one can be copied."""
+        return self
+
     def __repr__(self) -> str:
         selection = self._selection
         try:

@@ -24,7 +24,7 @@ _LOOKS_LIKE_PATH = re.compile(r"[^\n;{}#]+\.(cu|cuh|metal|ptx)", re.IGNORECASE)
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w ,.]*\))?")
 # These make a compiler read or keep files behind the cache's back.
 _UNTRACKED_FLAG = re.compile(
-    r"@|--?(pre-include|include|imacros|isystem|iquote|idirafter|(create-|use-)?pch|options-file|optf)(?![\w-]*-path)"
+    r"@|-Wp,|-Xpreprocessor|--?(pre-include|include|imacros|isystem|iquote|idirafter|(create-|use-)?pch|options-file|optf)(?![\w-]*-path)"
 )
 _SEARCH_FLAG = re.compile(r"(-I|--include-path=?)(.*)", re.DOTALL)
 _MACRO_FLAG = re.compile(r"(-D|--define-macro=?)([A-Za-z_]\w*)(?:=(.*))?")

@@ -13,7 +13,7 @@ from kernelkit._lang.sizes import align_up
 from kernelkit._runtime import elements, interop, refusals, structs
 from kernelkit._runtime.devices import Device
 from kernelkit._runtime.lending import Loan
-from kernelkit._runtime.modules import LoadedModule
+from kernelkit._runtime.modules import LoadedModule, Mirror
 from kernelkit._runtime.view import View
 from kernelkit._runtime.wrappers import Constant, Pointer
 from kernelkit.errors import ArgumentError, LaunchError, UnsupportedError
@@ -78,9 +78,10 @@ class Plan:
         device: Device,
         compiled: base.CompiledKernel,
         loaded: LoadedModule,
+        mirror: Mirror,
         fixed: Mapping[str, object],
     ) -> None:
-        self.kernel, self.device, self._loaded = kernel, device, loaded
+        self.kernel, self.device, self._loaded, self._mirror = kernel, device, loaded, mirror
         self.parameters: Parameters = []
         self._leaves: list[structs.Leaf] = []
         packed, offsets = bytearray(), []
@@ -96,9 +97,10 @@ class Plan:
             if isinstance(leaf.type, types.Reference):
                 raise UnsupportedError(f"{kernel}: {leaf.path} is a reference; take a value or a pointer instead")
         # Only then are the arguments the leaves, and can go straight to the native launcher.
-        self.is_flat = all(
+        self._is_flat = all(
             isinstance(t, types.Scalar | types.Pointer) and not structs.is_raw(t) for _, t in self.parameters
         )
+        self.can_be_routed = self._is_flat and not mirror.written
         self._pointers = [n for n, leaf in enumerate(self._leaves) if isinstance(leaf.type, types.Pointer)]
         backend = device._backend
         function = loaded.module.function(compiled, kernel)
@@ -116,7 +118,7 @@ class Plan:
             function.max_threads,
             function.max_dynamic_shared_bytes,
         )
-        loaded.attach_variables(self.native)
+        loaded.attach_variables(self.native, mirror)
 
     def _error(self, slot: int, problem: object) -> ArgumentError:
         leaf = self._leaves[slot]
@@ -125,7 +127,7 @@ class Plan:
     def _flatten(self, arguments: Sequence[object]) -> list[Any]:
         if len(arguments) != len(self.parameters):
             raise count_error(self.kernel, signature_of(self.parameters), len(arguments))
-        if self.is_flat:
+        if self._is_flat:
             return list(arguments)
         flat: list[object] = []
         for (name, type_), value in zip(self.parameters, arguments, strict=True):
@@ -150,6 +152,11 @@ class Plan:
             except ArgumentError as error:
                 raise self._error(slot, error) from error.__cause__
             values[slot] = value
+            for name, variable in self._mirror.written.items():
+                if isinstance(value, View) and value._place.allocation is variable.home:
+                    raise self._error(
+                        slot, f"this instance works on a copy of {name}, and so cannot take it as an argument too"
+                    )
             if not isinstance(value, View | Pointer) or value._device in (None, self.device):
                 continue
             if not (lend and isinstance(value, View) and value._on_host):
@@ -188,9 +195,10 @@ class Plan:
 
     def _run(self, values: list[Any], geometry: dict[str, Any], queue: base.Queue | None) -> None:
         try:
-            return self.native.run(
-                values, geometry["grid"], geometry["threads"], geometry["block"], geometry["shared"], queue
-            )
+            with self._mirror.lock:
+                return self.native.run(
+                    values, geometry["grid"], geometry["threads"], geometry["block"], geometry["shared"], queue
+                )
         except _native.Refusal as refusal:
             details = refusal.args
         if error := refusals.geometry_error(self.kernel, details, str(self.device), geometry):

@@ -42,6 +42,9 @@ class Program:
 
         return find_variable(self._code, name, devices.device(device))
 
+    def __deepcopy__(self, memo: object) -> Program:
+        return self
+
     def __repr__(self) -> str:
         return f"<kernelkit program in {self._code.source.name}>"
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from kernelkit._lang.syntax import Syntax
-from kernelkit._lang.tokens import Edit, is_name, spell, tokenize
+from kernelkit._lang.tokens import Edit, is_name, tokenize
+from kernelkit._lang.uses import may_change
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.options import cxx_text
@@ -18,8 +19,6 @@ from kernelkit.errors import ArgumentError, KernelNotFound
 if TYPE_CHECKING:
     from kernelkit._lang.document import Document
     from kernelkit._lang.outline import KernelDeclaration, TemplateParameter
-
-_CHANGES = {"=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}
 
 
 class Selection(NamedTuple):
@@ -65,6 +64,10 @@ def _template_text(parameter: TemplateParameter, value: object, kernel: str) -> 
     return cxx_text(label, value)
 
 
+def _is_real(value: object) -> bool:
+    return isinstance(value, numbers.Real | np.bool_) or (isinstance(value, np.generic) and "float" in value.dtype.name)
+
+
 def _type_text(value: object) -> object:
     """A dtype's name means that dtype."""
     return dtypes.CXX_TYPES.get(value, value) if isinstance(value, str) else value
@@ -87,7 +90,7 @@ def extend(selection: Selection, document: Document, values: Mapping[str, object
         if name in template:
             template_values[name] = _template_text(template[name], _type_text(value), kernel)
         elif name in parameters:
-            if parameters[name].is_pointer or not isinstance(value, numbers.Real | np.generic):
+            if parameters[name].is_pointer or not _is_real(value):
                 raise ArgumentError(f"{kernel}: only a scalar parameter can be fixed, and only to a number: {name}")
             scalars[name] = value
         elif document.could_be_macro(name):
@@ -127,27 +130,44 @@ def deducible(selection: Selection, declaration: KernelDeclaration) -> dict[str,
 
 def template_arguments(
     selection: Selection, document: Document, declaration: KernelDeclaration, deduced: Mapping[str, str]
-) -> str:
-    """With their angle brackets; empty for a kernel that is no template."""
+) -> tuple[str, list[Edit]]:
+    """With their angle brackets (empty for a kernel that is no template), and what they need in the source."""
     template = declaration.template
     texts = [text or deduced.get(p.name) for p, text in zip(template, _given(selection, declaration), strict=True)]
     while texts and texts[-1] is None and (template[len(texts) - 1].default or template[len(texts) - 1].is_pack):
         texts.pop()
-    known: dict[str, str] = {}
+    known: list[str] = []
+    edits: list[Edit] = []
     for parameter, text in zip(template, texts, strict=False):
         if text is None and parameter.default is None:
             raise ArgumentError(
                 f"{declaration.name}: the template parameter {parameter.name} has no value; "
                 f"give it with .specialize({parameter.name}=...)"
             )
-        known[parameter.name or str(len(known))] = text or _default(document, parameter, known)
-    return f"<{', '.join(known.values())}>" if template else ""
+        known.append(text or _default(document, declaration, known, edits))
+    return f"<{', '.join(known)}>" if template else "", edits
 
 
-def _default(document: Document, parameter: TemplateParameter, earlier: Mapping[str, str]) -> str:
-    assert parameter.default is not None
-    tokens = tokenize(document.outline.syntax.spell(parameter.default))
-    return spell(token.replaced(earlier.get(token.text, token.text)) for token in tokens)
+def _default(document: Document, declaration: KernelDeclaration, earlier: list[str], edits: list[Edit]) -> str:
+    """The next parameter's default. One that names anything is left to the compiler, in the kernel's scope."""
+    syntax, parameters = document.outline.syntax, declaration.template[: len(earlier) + 1]
+    last = parameters[-1]
+    assert last.default is not None
+    if not syntax.names(last.default) or syntax.texts[last.span.start] == "template":
+        return syntax.spell(last.default)
+    holder, name = f"__kk_default_{len(earlier)}", last.name or "__kk_parameter"
+    heads = [syntax.spell(each.span) for each in parameters[:-1]]
+    heads.append(
+        f"{syntax.spell(syntax.before(last.span, '='))} {'' if last.name else name} = {syntax.spell(last.default)}"
+    )
+    member = f"using __kk_it = {name};" if last.is_type else f"static constexpr auto __kk_it = {name};"
+    text = f"template <{', '.join(heads)}> struct {holder} {{ {member} }};"
+    edits.append(
+        document.appendix(
+            "".join(f"namespace {each} {{ " for each in declaration.scope) + text + "}" * len(declaration.scope)
+        )
+    )
+    return f"{'::'.join([*declaration.scope, holder])}<{', '.join(earlier)}>::__kk_it"
 
 
 def _literal(value: object) -> str | None:
@@ -155,12 +175,6 @@ def _literal(value: object) -> str | None:
         return cxx_text("", value) if -(1 << 63) <= int(value) < 1 << 64 else None
     number = float(value)  # type: ignore[arg-type]
     return number.hex() if math.isfinite(number) else None
-
-
-def _is_changed(syntax: Syntax, body: Sequence[int], name: str) -> bool:
-    texts = syntax.texts
-    uses = (index for index in body if texts[index] == name and texts[index - 1] not in (".", "->"))
-    return any(texts[index + 1] in _CHANGES or texts[index - 1] in ("++", "--") for index in uses)
 
 
 def scalar_edits(
@@ -175,7 +189,7 @@ def scalar_edits(
     types, values = "", ""
     for index, (name, value) in enumerate(selection.scalars.items()):
         if literal := _literal(value):
-            is_constant = constant and not _is_changed(syntax, syntax.inside(declaration.body), name)
+            is_constant = constant and not may_change(document.outline, syntax.inside(declaration.body), name)
             types += f"using __kk_fixed_{index} = decltype({name}); "
             values += (
                 f"{'constexpr ' * is_constant}__kk_fixed_{index} {name} = static_cast<__kk_fixed_{index}>({literal}); "

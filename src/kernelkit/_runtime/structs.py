@@ -85,7 +85,7 @@ def _fields(type_: types.Struct, value: Any) -> Sequence[object]:
         return value, 0
     given = None if type(value) is tuple else _by_name(value)
     if given is None:
-        if not _is_sequence(value):
+        if not _is_sequence(value) or isinstance(value, bytes | bytearray):
             kinds = "a dict, dataclass, tuple, NumPy record or ctypes structure"
             wanted = f"{kinds} with {', '.join(names)}" if names else "(), since it has no fields"
             raise FieldError(type_, f"expected {wanted}, got {type(value).__name__}")
@@ -103,6 +103,8 @@ def _raw(type_: types.Type, value: Any) -> bytes:
     if isinstance(type_, types.Scalar):
         if not isinstance(value, int | float | np.generic) or isinstance(value, np.complexfloating | np.flexible):
             raise FieldError(type_, f"expected a number, got {type(value).__name__}")
+        if isinstance(value, int) and abs(value) > 1 << 64:
+            raise FieldError(type_, "the integer is out of range")
         narrow = dtypes.numpy_dtype(dtypes.code_of(type_.element)).type(float(value))
         if np.isfinite(float(value)) and not np.isfinite(narrow):
             raise FieldError(type_, f"{value} is out of range")
@@ -142,13 +144,14 @@ def flatten(type_: types.Type, value: Any, flat: list[object]) -> None:
         flat.append(_raw(type_, value) if is_raw(type_) else value)
 
 
-def nested_values(value: Any) -> Iterator[object]:
-    """Everything in an argument that is no container, in no particular order."""
-    if type(value) in (int, float):
+def nested_values(value: Any, depth: int = 32) -> Iterator[object]:
+    """Everything in an argument that is no container, in no particular order. The depth ends cycles."""
+    if type(value) in (int, float) or not depth:
         return
     items = None if isinstance(value, np.void | np.ndarray) else _by_name(value)
     if items is None and not isinstance(value, tuple | list):
         yield value
     else:
         for item in value if items is None else items.values():
-            yield from nested_values(item)
+            if item is not value:
+                yield from nested_values(item, depth - 1)

@@ -6,9 +6,12 @@ import re
 from dataclasses import dataclass
 
 from kernelkit._backends.cpu.rewrite import DYNAMIC_SHARED_TAG
+from kernelkit._backends.cpu.toolchain import IS_MACOS
 
 # A definition starts at a label that is not local (`.L` in ELF, `L` or `l` in Mach-O), or at an alias.
-_DEFINITION = re.compile(r"^(?:(?![Ll\d])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE)
+_DEFINITION = re.compile(
+    rf"^(?:(?![\d{'Ll' * IS_MACOS}])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE
+)
 _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*")
 # Comments, and all directives but those that define an alias or store an address.
 _NO_REFERENCES = re.compile(r"^[ \t]+\.(?!(?:set|quad|xword|long|word|[48]byte)\b).*|(?:#[ \t]|//).*", re.MULTILINE)

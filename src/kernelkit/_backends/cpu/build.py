@@ -137,7 +137,7 @@ class _Build:
         (self.directory / HEADER_FOLDER).mkdir()
         for name, text in (*unit.headers, ("unit.cpp", prelude + probe.header() + unit.text + trailer)):
             (self.directory / name).write_text(text, encoding="utf-8")
-        macros = [f"-D{name}={value}" for name, value in MACROS.items() if name != "__cplusplus"]
+        macros = [f"-D{name}={value}" for name, value in MACROS.items() if not name.startswith("__cp")]
         if "volatile" in unit.words:
             macros.append("-D__KERNELKIT_VOLATILE__")
         folders = [f"-I{INCLUDE_DIRECTORY / folder}" for folder in ("cpu", "std")]

@@ -19,21 +19,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kernelkit._backends.cpu.variation import (
-    ASSIGNMENTS,
     Declarator,
     Name,
     Unsuitable,
     Variation,
     declarators,
     variation_of,
-    writes,
 )
 from kernelkit._lang.outline import KernelDeclaration, Outline
 from kernelkit._lang.statements import Statement, parse_statement
+from kernelkit._lang.uses import ASSIGNMENTS, end_of_members, may_change, occurrences
 
 Scope = dict[str, Name]
 _THREAD = "const ::uint3 threadIdx, const int __kk_rank"
 _ONCE_PER_BLOCK = {"__shared__", "static", "constexpr", "typedef", "using", "static_assert", "namespace"}
+_NEVER_CUT = {"goto", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"}
 _UNIFORM_BUILT_INS = ("blockIdx", "blockDim", "gridDim", "warpSize")
 
 
@@ -65,7 +65,7 @@ class _Fission:
     def __init__(self, outline: Outline, kernel: KernelDeclaration, varying: set[int]) -> None:
         self.syntax, self.texts = outline.syntax, outline.syntax.texts
         self.kernel, self.varying = kernel, varying
-        self.constants = outline.constants
+        self.outline = outline
         self.changes = Changes()
         self.region: _Region | None = None
         self.arrays = self.cuts = 0
@@ -80,8 +80,10 @@ class _Fission:
         self.changes.instead.update(dict.fromkeys(span, ""))
 
     def run(self, body: Statement) -> None:
-        names = [*self.constants, *_UNIFORM_BUILT_INS, *(parameter.name for parameter in self.kernel.template)]
+        names = [*self.outline.constants, *_UNIFORM_BUILT_INS, *(parameter.name for parameter in self.kernel.template)]
         scope = dict.fromkeys(names, Name(Variation.UNIFORM)) | {"threadIdx": Name(Variation.POSITIONAL)}
+        # The source's own min and max could do anything.
+        scope |= dict.fromkeys(filter(self.outline.defines, ("min", "max")), Name(Variation.FREE))
         start = "::__kk::Threads __kk_threads(__kk_place); bool __kk_left[1024];"
         if "return" in self.syntax.words(body.span):
             start += "__kk_threads.each([&](::uint3, int __kk_rank) { __kk_left[__kk_rank] = false; });"
@@ -93,10 +95,17 @@ class _Fission:
                 start += f"__kk_threads.each([&](::uint3, int __kk_rank) {{ {array}.set(__kk_rank, {name}); }});"
                 self.declare(scope, name, Name(Variation.FREE, binding=f"auto& {name} = {array}[__kk_rank];"))
             elif name:
-                changes = bool(writes(self.syntax, body.span, name))
+                changes = may_change(self.outline, body.span, name)
                 self.declare(scope, name, Name(Variation.UNIFORM, changes, guarded=True, origin=origin))
+                start += self.scalar_checks(body.span, name)
         self.put_after(body.span.start, start)
         self.statements(body.parts, scope, ends_kernel=True)
+
+    def scalar_checks(self, span: range, parameter: str) -> str:
+        """An array or an object among a parameter's parts could give away its address, or run code."""
+        uses = (range(index, end_of_members(self.syntax, index)) for index in occurrences(self.syntax, span, parameter))
+        parts = {self.syntax.spell(use) + "[0]" * (len(use) > 1 and self.texts[use.stop] == "[") for use in uses}
+        return "".join(f"static_assert(::__kk::is_scalar_value<decltype({part})>);" for part in sorted(parts))
 
     def new_array(self) -> str:
         self.arrays += 1
@@ -129,7 +138,7 @@ class _Fission:
         if "decltype" in self.syntax.words(span):
             raise Unsuitable  # it would see our references
         for name, meaning in scope.items():
-            if meaning.variation != Variation.FREE and meaning.origin and writes(self.syntax, span, name):
+            if meaning.variation != Variation.FREE and meaning.origin and may_change(self.outline, span, name):
                 raise _NeedsArray(meaning.origin)
         return self.region
 
@@ -213,7 +222,7 @@ class _Fission:
             for declarator in found or ():
                 if not self.is_uniform(declarator, scope):
                     raise Unsuitable
-                changes = bool(writes(self.syntax, statement.parts[0].span, declarator.name))
+                changes = may_change(self.outline, statement.parts[0].span, declarator.name)
                 meaning = Name(Variation.UNIFORM, changes, guarded=True, origin=declarator.origin)
                 self.declare(scope, declarator.name, meaning)
             steps = self.syntax.split(range(condition.stop + 1, statement.head.stop))
@@ -288,7 +297,7 @@ class _Fission:
         """`index` is a token of the erased declaration, for this declarator's code to take the place of."""
         name, variation = declarator.name, self.variation(declarator, scope)
         mentions = frozenset(self.texts[i] for i in declarator.initializer or () if self.texts[i - 1] != ".")
-        changes = bool(writes(self.syntax, later, name))
+        changes = may_change(self.outline, later, name)
         is_steady = not changes and not any(scope[other].changes for other in mentions if other in scope)
         check = f"static_assert(::__kk::is_scalar<decltype({name})>);"
         if variation == Variation.UNIFORM:
@@ -328,7 +337,9 @@ def cut_into_loops(outline: Outline, kernel: KernelDeclaration) -> Changes | Non
     varying: set[int] = set()
     try:
         body = parse_statement(outline.syntax, kernel.body)
-        if "goto" in outline.syntax.words(body.span) or any(parameter.is_pack for parameter in kernel.parameters):
+        if not _NEVER_CUT.isdisjoint(outline.syntax.words(body.span)) or any(
+            parameter.is_pack for parameter in kernel.parameters
+        ):
             return None
         while True:
             fission = _Fission(outline, kernel, varying)

@@ -20,12 +20,14 @@ Form = Literal["block", "loop", "fiber"]
 
 DYNAMIC_SHARED_TAG = "__kk_dynamic"
 _LINE_MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE)
+_OUR_FILE = re.compile(r"/kernelkit/include/|^<|^unit.cpp$")
 _POSITIONS = {
     "threadIdx": "const ::uint3 threadIdx = __kk_place.thread;",
     "blockIdx": "const ::uint3 blockIdx = __kk_place.block;",
     "blockDim": "const ::dim3 blockDim = __kk_place.block_size;",
     "gridDim": "const ::dim3 gridDim = __kk_place.grid_size;",
 }
+_NO_INSTRUCTION = re.compile(r'"\s*(//[^\\]*)?"')
 _ASM = ("asm", "__asm", "__asm__")
 _KERNEL_ATTRIBUTES = ("__launch_bounds__", "__cluster_dims__", "__block_size__")
 _NEEDS_FIBERS = re.compile(
@@ -45,13 +47,16 @@ class Rewriter:
         # Our own headers are blanked, not cut, so that places in both texts agree.
         pieces, ends = [], [*(marker.start() for marker in self._markers[1:]), len(preprocessed)]
         for marker, end in zip(self._markers, ends, strict=True):
-            own = preprocessed[marker.end() : end] if marker[2] in unit.sources else ""
+            own = (
+                preprocessed[marker.end() : end] if not _OUR_FILE.search(marker[2]) or marker[2] in unit.sources else ""
+            )
             pieces.append(own.rjust(end - marker.start()))
         source = Source.generated("".join(pieces).rjust(len(preprocessed)))
         self._outline = Outline([token for line in split_lines(source) if line[0].text != "#" for token in line])
         self._syntax, self._texts = self._outline.syntax, self._outline.syntax.texts
         self._changes = Changes()
         self._trailer = ""
+        self._shared_declarations: set[tuple[int, str]] = set()
         self.inline_ptx: list[tuple[str, int]] = []  # the file and line behind each `ptx_<n>` mark
         self.uses_volatile = any(self._texts[index - 1] not in _ASM for index in self._occurrences("volatile"))
         self._wanted = [self._definition(kernel.name) for kernel in unit.kernels]
@@ -62,6 +67,9 @@ class Rewriter:
             self._rewrite_kernel(kernel)
         for index in self._occurrences("__shared__"):
             self._rewrite_shared(index)
+        for index in self._occurrences("__noinline__"):
+            if self._texts[index - 1] not in ("(", ","):
+                self._replace(index, index, "__attribute__((noinline))")
         for index in self._occurrences(*_ASM):
             self._rewrite_asm(index)
 
@@ -175,6 +183,12 @@ class Rewriter:
         while texts[start - 1] not in (";", "{", "}", ":", ""):
             start -= 1
         statement = syntax.before(range(start, len(texts) - 1), ";")
+        # The same `extern` may be declared again and again, but not the reference that it becomes.
+        declaration = syntax.enclosing(index), syntax.spell(statement)
+        if declaration in self._shared_declarations and "extern" in syntax.words(statement):
+            self._replace(statement.start, statement.stop - 1)
+            return
+        self._shared_declarations.add(declaration)
         storage = [i for i in syntax.walk(statement) if texts[i] in ("extern", "static")]
         for keyword in storage:
             self._replace(keyword, keyword + texts[keyword + 1].startswith('"'))
@@ -194,8 +208,8 @@ class Rewriter:
             return
         template = self._syntax.words(self._syntax.before(self._syntax.inside(opening), ":", "::"))
         replacement = '"" ::: "memory"'
-        if any(piece.strip('" ') for piece in template):
+        if not all(_NO_INSTRUCTION.fullmatch(piece) for piece in template):
             replacement = f'".set __kk_mark_ptx_{len(self.inline_ptx)}, 1"'
             label, line = self._place(index)
-            self.inline_ptx.append((self._unit.sources[label].name, line))
+            self.inline_ptx.append((self._unit.sources[label].name if label in self._unit.sources else label, line))
         self._replace(index, self._syntax.closing(opening), f"__asm__ __volatile__({replacement})")

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 from kernelkit._lang.syntax import ATTRIBUTES, Syntax
 from kernelkit._lang.tokens import KEYWORDS, is_name
+from kernelkit._lang.uses import ASSIGNMENTS, STEPS, may_be_unary, occurrences
 
-ASSIGNMENTS = frozenset({"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="})
-_STEPS = ("++", "--")
 _SCALAR_WORD = re.compile(
     r"const|auto|bool|char|short|int|long|unsigned|signed|float|double|__restrict__"
     r"|size_t|ptrdiff_t|uint|u?int(8|16|32|64)_t"
@@ -20,7 +19,7 @@ _BLOCK_START = r"(blockIdx\.x\*[\w.]+|[\w.]+\*blockIdx\.x)"
 _USUAL_INDEX = re.compile(rf"{_BLOCK_START}\+threadIdx\.x|threadIdx\.x\+{_BLOCK_START}")
 _HARMLESS_KEYWORDS = {"true", "false", "nullptr", "sizeof", "static_cast", "reinterpret_cast"}
 _HARMLESS_CALLS = {"min", "max", "sizeof"}
-_READS_OR_WRITES = {"[", "->", "{", *_STEPS, *ASSIGNMENTS}
+_READS_OR_WRITES = {"[", "->", "{", *STEPS, *ASSIGNMENTS}
 
 
 class Variation(enum.IntEnum):
@@ -56,48 +55,18 @@ class Declarator:
     is_const: bool
 
 
-def _is_unary(syntax: Syntax, index: int) -> bool:
-    """Whether an operator may have no left operand. After a `)` it may follow a cast."""
-    previous = syntax.texts[index - 1]
-    if previous == ")":
-        return (
-            syntax.texts[index - 2] == "*"
-            or bool(_SCALAR_WORD.fullmatch(syntax.texts[index - 2]))
-            or (syntax.texts[index - 3] == "(" and is_name(syntax.texts[index - 2]))
-        )
-    return not (is_name(previous) or previous[:1].isdigit() or previous == "]")
-
-
-def writes(syntax: Syntax, span: range, name: str) -> list[int]:
-    """Where a variable is visibly assigned to, or has its address taken."""
-    texts, found = syntax.texts, []
-    for index in span:
-        if texts[index] != name or texts[index - 1] in (".", "->", "::") or _SCALAR_WORD.fullmatch(texts[index - 1]):
-            continue  # another name, or a declaration
-        after = index + 1
-        while texts[after] == ".":
-            after += 2
-        is_pointee = texts[index - 1] == "*" and texts[after] in ASSIGNMENTS
-        assigned = (texts[after] in ASSIGNMENTS and not is_pointee) or texts[after] in _STEPS
-        is_element = texts[after] in ("[", "->")
-        addressed = texts[index - 1] in _STEPS or (texts[index - 1] == "&" and _is_unary(syntax, index - 1))
-        if assigned or (addressed and not is_element):
-            found.append(index)
-    return found
-
-
 def variation_of(syntax: Syntax, span: range, names: Mapping[str, Name]) -> Variation:
     """Of an expression. One that touches memory or calls anything unknown is free."""
     texts, result = syntax.texts, Variation.UNIFORM
     for index in span:
         text, following = texts[index], texts[index + 1]
         is_type = text == "*" and following in (")", ">")
-        if text in _READS_OR_WRITES or (text in ("*", "&") and not is_type and _is_unary(syntax, index)):
+        if text in _READS_OR_WRITES or (text in ("*", "&") and not is_type and may_be_unary(syntax, index)):
             return Variation.FREE
         if not text.isidentifier() or _SCALAR_WORD.fullmatch(text) or text in _HARMLESS_KEYWORDS:
             continue
         if following == "(":
-            if text not in _HARMLESS_CALLS or texts[index - 1] in (".", "::"):
+            if text not in _HARMLESS_CALLS or text in names or texts[index - 1] in (".", "::"):
                 return Variation.FREE
         elif texts[index - 1] != ".":
             if text not in names or "::" in (texts[index - 1], following):
@@ -112,7 +81,11 @@ def declarators(syntax: Syntax, span: range) -> list[Declarator] | None:
     pieces = syntax.split(span)
     first = syntax.declared_name(syntax.before(pieces[0], "(", "[", "{")) if pieces else None
     before = [texts[index] for index in syntax.walk(range(span.start, first or span.start))]
-    if first is None or not all(text.isidentifier() or text in ("::", "<", "*", "&", "&&") for text in before):
+    if (
+        first is None
+        or not ATTRIBUTES.isdisjoint(before)
+        or not all(text.isidentifier() or text in ("::", "<", "*", "&", "&&") for text in before)
+    ):
         _refuse_if_ambiguous(syntax, span)
         return None
     if before[0] in ("*", "&", "return", "delete", "new", "__asm__", "__asm"):
@@ -125,7 +98,9 @@ def declarators(syntax: Syntax, span: range) -> list[Declarator] | None:
 def _refuse_if_ambiguous(syntax: Syntax, span: range) -> None:
     """A declaration that was taken for an expression would end with its loop."""
     words = [syntax.texts[index] for index in syntax.walk(span)]
-    starts_as_type = words[:1] and (words[0] in KEYWORDS or words[0] in ATTRIBUTES)
+    if words[:1] == ["["] or not ATTRIBUTES.isdisjoint(words):
+        raise Unsuitable
+    starts_as_type = words[:1] and words[0] in KEYWORDS
     if starts_as_type and words[0] not in ("return", "delete", "asm") and not words[0].endswith("_cast"):
         raise Unsuitable
     opening = next((index for index in syntax.walk(span) if syntax.texts[index] == "("), None)
@@ -139,7 +114,8 @@ def _declarator(syntax: Syntax, specifiers: range, piece: range) -> Declarator:
     texts = syntax.texts
     name = next((index for index in piece if texts[index] not in ("*", "const", "__restrict__")), piece.start)
     type_words = syntax.words(specifiers) + texts[piece.start : name]
-    if not is_name(texts[name]) or {"volatile", *ATTRIBUTES}.intersection(type_words):
+    mentions_itself = occurrences(syntax, range(name + 1, piece.stop), texts[name])
+    if not is_name(texts[name]) or mentions_itself or {"volatile", *ATTRIBUTES}.intersection(type_words):
         raise Unsuitable
     value = syntax.before(piece, "=").stop
     initializer = range(value + 1, piece.stop) if value < piece.stop else None

@@ -25,7 +25,8 @@ def watch(queue: _Collectable) -> None:
     _busy.append(queue)
     _wake.set()
     if _first_call.acquire(blocking=False):
-        _thread.start()
+        with suppress(RuntimeError):  # the interpreter is exiting, and frees everything itself
+            _thread.start()
 
 
 def collect() -> None:

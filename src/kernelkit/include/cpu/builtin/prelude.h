@@ -1,5 +1,5 @@
 // Everything that CUDA gives a kernel with no #include, for the host compiler.
-// `__global__`, `__shared__` and `__launch_bounds__` are no macros: kernelkit rewrites them after preprocessing.
+// `__global__`, `__shared__`, `__noinline__` and `__launch_bounds__` are no macros: rewrite.py replaces them.
 #pragma once
 
 #define __host__
@@ -9,7 +9,6 @@
 #define __grid_constant__
 #define __forceinline__ inline
 #define __inline_hint__
-#define __noinline__ __attribute__((noinline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
 #define __maxnreg__(count)

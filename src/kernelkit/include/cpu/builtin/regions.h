@@ -81,6 +81,9 @@ template <class _Tp> constexpr bool is_scalar = !__is_class(_Tp) && !__is_union(
 template <class _Tp, size_t _Count> constexpr bool is_scalar<_Tp[_Count]> = false;
 template <class _Tp> constexpr bool is_scalar<_Tp&> = false;
 
+template <class _Tp> constexpr bool is_scalar_value = is_scalar<_Tp>;
+template <class _Tp> constexpr bool is_scalar_value<_Tp&> = is_scalar<_Tp>;
+
 template <class _Tp> struct Mutable { using type = _Tp; };
 template <class _Tp> struct Mutable<const _Tp> { using type = _Tp; };
 

@@ -6,18 +6,19 @@
 
 // Kernels get these as parameters. The variables serve device functions, and when none reads them the
 // compiler drops the stores, which is why they are static and stored field by field.
-static thread_local uint3 threadIdx, blockIdx;
-static thread_local dim3 blockDim, gridDim;
+static __thread uint3 threadIdx = {}, blockIdx = {};
+static __thread dim3 blockDim = {1, 1, 1}, gridDim = {1, 1, 1};
 static constexpr int warpSize = 32;
 
 namespace __kk {
 
 #define __KK_INLINE __attribute__((always_inline)) static inline
 
-static thread_local Worker* worker;
-static thread_local Fiber* fiber;
-static thread_local Span static_shared;
-static thread_local unsigned polls;
+// Not thread_local, whose first use may run the initialisers of the user's variables too early.
+static __thread Worker* worker;
+static __thread Fiber* fiber;
+static __thread Span static_shared = {};
+static __thread unsigned polls;
 
 // A kernel's hidden first parameter.
 struct Place {
