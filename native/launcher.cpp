@@ -1,10 +1,14 @@
 // The base class of kernels: calling one runs a known plan with no Python frame.
-// Whatever it cannot finish (a first call, lending, structs, a refusal) goes to the `_launch` method.
+// Whatever it cannot finish (a first call, lending, an unusual struct, a refusal) goes to the `_launch` method.
 #include "launcher.h"
 
 #include <nanobind/stl/vector.h>
 #include <structmember.h>
 
+#include <list>
+#include <optional>
+
+#include "nesting.h"
 #include "plan.h"
 #include "refusal.h"
 #include "small_array.h"
@@ -17,6 +21,7 @@ struct Route {
     nb::object object;
     // The arguments whose dtypes chose this plan's template instance, and those dtypes.
     std::vector<std::uint32_t> positions, dtypes;
+    std::optional<Nesting> nesting;  // of the arguments, if some are structs
 
     bool fits(int device, const Argument* arguments, std::size_t count) const {
         if (plan->device_key != device || plan->slots.size() != count) return false;
@@ -30,7 +35,7 @@ struct Route {
 
 struct Launcher {
     PyObject_HEAD vectorcallfunc call;
-    std::vector<Route>* routes;
+    std::list<Route>* routes;  // another thread may add one during a launch
 };
 
 enum Keyword { grid, threads, block, shared, device, stream, keyword_count };
@@ -53,33 +58,57 @@ bool read_keywords(PyObject* names, PyObject* const* values, PyObject** options)
     return true;
 }
 
-bool try_launch(const Launcher& self, PyObject* const* values, std::size_t count, PyObject* names) {
-    PyObject* options[keyword_count] = {};
-    if (self.routes->empty() || !read_keywords(names, values + count, options)) return false;
+// The device that the keywords and all arrays agree on, or `any_device`.
+int read_arguments(PyObject* const* values, std::size_t count, PyObject* const* options, Argument* arguments) {
     int key = any_device;
     if (options[device]) {
         PyObject* known = PyDict_GetItem(state->device_keys.ptr(), options[device]);
-        if (!known) return false;
+        if (!known) return any_device;
         key = PyLong_AsLong(known);
     }
-    SmallArray<Argument, 16> arguments(count);
     for (std::size_t i = 0; i < count; ++i) {
         read_argument(values[i], arguments[i]);
-        if (arguments[i].kind == Argument::Kind::other) return false;
+        if (arguments[i].kind == Argument::Kind::other) return any_device;
         if (arguments[i].kind != Argument::Kind::array || arguments[i].view.device == any_device) continue;
-        if (key != any_device && key != arguments[i].view.device) return false;
+        if (key != any_device && key != arguments[i].view.device) return any_device;
         key = arguments[i].view.device;
     }
     // A stream takes host arrays to its own device.
-    if (options[stream] && key >> 16 == dlpack::cpu) return false;
+    return options[stream] && key >> 16 == dlpack::cpu ? any_device : key;
+}
+
+// Tries the routes that `is_candidate` picks, on flat arguments.
+template <class Filter>
+bool try_routes(const Launcher& self, PyObject* const* values, std::size_t count, PyObject* const* options,
+                Filter is_candidate) {
+    SmallArray<Argument, 16> arguments(count);
+    const int key = read_arguments(values, count, options, arguments.data());
     for (const Route& route : *self.routes) {
-        if (!route.fits(key, arguments.data(), count)) continue;
+        if (!is_candidate(route) || !route.fits(key, arguments.data(), count)) continue;
         Plan& plan = *route.plan;
         const nb::object queue =
             options[stream] ? state->queue_of(nb::handle(options[stream]), plan.device) : nb::object();
         plan.run(arguments.data(), count, {options[grid], options[threads], options[block], options[shared]},
                  queue.ptr());
         return true;
+    }
+    return false;
+}
+
+bool try_launch(const Launcher& self, PyObject* const* values, std::size_t count, PyObject* names) {
+    PyObject* options[keyword_count] = {};
+    if (self.routes->empty() || !read_keywords(names, values + count, options)) return false;
+    if (!self.routes->front().nesting &&
+        try_routes(self, values, count, options, [](const Route& route) { return !route.nesting; }))
+        return true;
+    for (const Route& nested : *self.routes) {
+        std::vector<nb::object> leaves;
+        if (!nested.nesting || !nested.nesting->flatten_items(values, count, leaves)) continue;
+        SmallArray<PyObject*, 32> flat(leaves.size());
+        for (std::size_t i = 0; i < leaves.size(); ++i) flat[i] = leaves[i].ptr();
+        if (try_routes(self, flat.data(), leaves.size(), options,
+                       [&](const Route& route) { return &route == &nested; }))
+            return true;
     }
     return false;
 }
@@ -109,7 +138,7 @@ PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
     auto* self = reinterpret_cast<Launcher*>(type->tp_alloc(type, 0));
     if (!self) return nullptr;
     self->call = call;
-    self->routes = new std::vector<Route>;
+    self->routes = new std::list<Route>;
     return reinterpret_cast<PyObject*>(self);
 }
 
@@ -140,12 +169,16 @@ void bind_launcher(nb::module_& module) {
     module.attr("Launcher") = type;
     module.attr("device_keys") = state->device_keys;
     module.def("set_queue_resolver", [](nb::object queue_of) { state->queue_of = queue_of; });
-    module.def("add_route", [type](nb::handle launcher, nb::object plan, std::vector<std::uint32_t> positions,
-                                   std::vector<std::uint32_t> dtypes) {
+    const auto add_route = [type](nb::handle launcher, nb::object plan, std::vector<std::uint32_t> positions,
+                                  std::vector<std::uint32_t> dtypes, nb::handle nesting) {
         if (!nb::isinstance(launcher, type)) throw nb::type_error("not a launcher");
-        reinterpret_cast<Launcher*>(launcher.ptr())
-            ->routes->push_back({nb::cast<Plan*>(plan), plan, positions, dtypes});
-    });
+        Route route{nb::cast<Plan*>(plan), plan, positions, dtypes, std::nullopt};
+        auto& routes = *reinterpret_cast<Launcher*>(launcher.ptr())->routes;
+        if (nesting.is_none()) return routes.push_front(std::move(route));
+        route.nesting.emplace(nesting);
+        routes.push_back(std::move(route));
+    };
+    module.def("add_route", add_route, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace kk

@@ -104,9 +104,12 @@ BODIES = {
 
 
 def call(device, name, *arguments, dtype=np.int32, count=1):
-    out = np.zeros(count, dtype)
-    program[name](*arguments, out, threads=1, block=1, device=device)
-    return out.tolist()
+    """Twice, as only the second call can take the native shortcut."""
+    outputs = [kk.zeros(count, dtype, device=device) for _ in range(2)]
+    for out in outputs:
+        program[name](*arguments, out, threads=1, block=1, device=device)
+    assert outputs[0].numpy().tolist() == outputs[1].numpy().tolist()
+    return outputs[1].numpy().tolist()
 
 
 @pytest.mark.parametrize("form", BODIES)
@@ -126,10 +129,13 @@ def test_every_form_of_a_struct(device, form):
         (BODY | {"weights": [1, "2", 3]}, r"'b\.weights\[1\]'.*str"),
         (BODY | {"v": 1.0}, r"'b\.v' \(float4\)"),
         (AS_TUPLE[:-1], "6 values"),
+        (collections.namedtuple("Body", ["size", *list(BODY)[1:]])(*AS_TUPLE), "'tag' is missing"),
+        (dataclasses.make_dataclass("Body", [*BODY, "spin"])(*AS_TUPLE, 1), "no field 'spin'"),
         (None, "NoneType"),
     ],
 )
 def test_a_bad_field_is_named(device, body, words):
+    call(device, "unpack", 1, BODY, dtype=np.float64, count=10)
     with pytest.raises(kk.ArgumentError, match=f"unpack.*{words}"):
         call(device, "unpack", 1, body, dtype=np.float64, count=10)
 
@@ -197,3 +203,10 @@ def test_vectors_by_value(device):
     assert call(device, "vectors", (0, 0, 1), (), 20j, {"x": 0, "y": 300, "z": 0}, dtype=np.float32) == [321]
     with pytest.raises(kk.ArgumentError, match=r"'a\.y'"):
         call(device, "vectors", (0, 0.5, 1), (), (0, 0), (0, 0, 0), dtype=np.float32)
+
+
+def test_a_type_deduced_behind_a_struct(device):
+    kernel = kk.kernel("template <class T> __global__ void f(int2 pair, T* out) { *out = pair.y + sizeof(T); }")
+    for dtype in ("i2", "f8", "i2", "f8"):
+        kernel((0, 10), out := kk.zeros(1, dtype, device=device), threads=1)
+        assert out.numpy()[0] == 10 + out.dtype.itemsize

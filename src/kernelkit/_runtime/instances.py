@@ -161,9 +161,9 @@ class Instances:
         found = self._plans.get(variant) or self._make_plan(variant)
         route = variant, tuple(deciders.items())
         # A type left to its default holds only while its arguments are null, which a route cannot express.
-        if found.can_be_routed and route not in self._routed and len(deduced) == len(self._deducible[chosen]):
+        if route not in self._routed and len(deduced) == len(self._deducible[chosen]):
             self._routed.add(route)
-            _native.add_route(launcher, found.native, list(deciders), list(deciders.values()))
+            found.teach(launcher, deciders)
         found.launch(arguments, geometry, queue, lend=not (device is None and stream is None))
 
     def _make_plan(self, variant: _Variant) -> plan.Plan:

@@ -96,11 +96,9 @@ class Plan:
         for leaf in self._leaves:
             if isinstance(leaf.type, types.Reference):
                 raise UnsupportedError(f"{kernel}: {leaf.path} is a reference; take a value or a pointer instead")
-        # Only then are the arguments the leaves, and can go straight to the native launcher.
-        self._is_flat = all(
-            isinstance(t, types.Scalar | types.Pointer) and not structs.is_raw(t) for _, t in self.parameters
+        self._is_flat = not any(
+            isinstance(type_, types.Struct) or structs.is_raw(type_) for _, type_ in self.parameters
         )
-        self.can_be_routed = self._is_flat and not mirror.written
         self._pointers = [n for n, leaf in enumerate(self._leaves) if isinstance(leaf.type, types.Pointer)]
         backend = device._backend
         function = loaded.module.function(compiled, kernel)
@@ -119,6 +117,15 @@ class Plan:
             function.max_dynamic_shared_bytes,
         )
         loaded.attach_variables(self.native, mirror)
+
+    def teach(self, launcher: _native.Launcher, deciders: Mapping[int, int]) -> None:
+        """Lets `launcher` run this plan alone, when the arguments at these positions have these dtypes."""
+        if self._mirror.written or any(structs.is_raw(leaf.type) for leaf in self._leaves):
+            return
+        paths = [leaf.path for leaf in self._leaves]
+        slots = [paths.index(self.parameters[position][0]) for position in deciders]
+        nesting = None if self._is_flat else [structs.nesting_of(type_) for _, type_ in self.parameters]
+        _native.add_route(launcher, self.native, slots, list(deciders.values()), nesting)
 
     def _error(self, slot: int, problem: object) -> ArgumentError:
         leaf = self._leaves[slot]

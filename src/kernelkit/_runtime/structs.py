@@ -41,6 +41,13 @@ def leaves_of(type_: types.Type, path: str, position: int) -> Iterator[Leaf]:
         yield Leaf(path, type_, position)
 
 
+def nesting_of(type_: types.Type) -> object:
+    """As native/nesting.h takes it."""
+    if isinstance(type_, types.Struct):
+        return {field.name: nesting_of(field.type) for field in type_.fields}
+    return [nesting_of(type_.element)] * type_.count if isinstance(type_, types.FixedArray) else None
+
+
 def is_raw(type_: types.Type) -> bool:
     """Whether a leaf is given to the launcher as bytes."""
     return isinstance(type_, types.Opaque) or (isinstance(type_, types.Scalar) and "float8" in type_.element)

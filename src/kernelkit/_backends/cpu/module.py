@@ -57,7 +57,8 @@ def _source_line(binary: bytes, entry: str, distance: int, files: dict[str, str]
             if start is not None and start <= address < row.address:
                 return found
             start = None if row.end_sequence else row.address
-            name = labels.get(os.path.basename(program["file_entry"][row.file - 1].name.decode()))
+            file = program["file_entry"][row.file - (program["version"] < 5)]  # counted from 1 until DWARF 5
+            name = labels.get(os.path.basename(file.name.decode()))
             found = None if row.end_sequence else (name, row.line) if name else found
     return None
 
