@@ -49,7 +49,7 @@ def cases() -> Iterator[Case]:
         yield Case(name, [image], expected, 2048, (2048, 2048), (16, 16))
 
 
-def compare(case: Case, ours: Any, theirs: cl.Kernel, queue: cl.CommandQueue) -> float:
+def compare(case: Case, ours: Any, theirs: cl.Kernel, queue: cl.CommandQueue, target: float | None) -> float:
     their_result = np.zeros_like(case.expected)
     # Each side gets copies in memory of its own.
     arrays = [kk.empty(x.shape, x.dtype, device="cpu") for x in (*case.inputs, their_result)]
@@ -65,8 +65,8 @@ def compare(case: Case, ours: Any, theirs: cl.Kernel, queue: cl.CommandQueue) ->
     cl.enqueue_copy(queue, their_result, buffers[-1])
     np.testing.assert_array_equal(arrays[-1].numpy(), case.expected)
     np.testing.assert_array_equal(their_result, case.expected)
-    times = in_turns(rivals, 15)
-    return report(f"CPU {case.name}", times["ours"], "PoCL", times["PoCL"], 2)
+    times = in_turns(rivals, 25)
+    return report(f"CPU {case.name}", times["ours"], "PoCL", times["PoCL"], target)
 
 
 def run() -> None:
@@ -83,5 +83,9 @@ def run() -> None:
         SOURCE.read_text(),
     )
     ours, theirs = kk.program(SOURCE), cl.Program(queue.context, OPENCL_WORDS + text).build()
-    mean = geometric_mean(compare(case, ours[case.name], getattr(theirs, case.name), queue) for case in cases())
+    mean = geometric_mean(compare(case, ours[case.name], getattr(theirs, case.name), queue, 2) for case in cases())
     print(f"geometric mean of the ratios {mean:.2f}  (at most 1: {'met' if mean <= 1 else 'MISSED'})")
+    print("The same, kept on fibers by debug=True:")
+    ours = kk.program(SOURCE, debug=True)
+    for case in cases():
+        compare(case, ours[case.name], getattr(theirs, case.name), queue, None)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -86,3 +87,9 @@ def test_cache_commands(cache_dir, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert [line.split(",")[0] for line in lines] == ["1 entries", "removed 1 entries", "0 entries"]
     assert str(cache_dir) in lines[0]
+
+
+def test_the_kernels_that_we_ship_compile_for_a_gpu():
+    package = Path(kk.__file__).parent
+    assert main(["check", str(package / "_cli" / "demo.cu")]) == 0
+    assert main(["check", str(package / "_runtime" / "strided_copy.cu"), "--kernel", "strided_copy<4, 2>"]) == 0

@@ -22,7 +22,7 @@ _MOST_WAIT_SECONDS = 120
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[int]:
+def _locked(path: str) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         deadline, pause = time.monotonic() + _MOST_WAIT_SECONDS, 0.0005
@@ -42,11 +42,20 @@ def _locked(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
 class DiskCache:
     """Methods that write raise OSError when they cannot."""
 
     def __init__(self, root: Path) -> None:
         self.folder = root / "compiled"
+
+    def _path(self, name: str) -> str:
+        # Not a Path: those intern their parts, which Python 3.12 never frees.
+        return os.path.join(self.folder, name)
 
     def check_private(self) -> None:
         """Entries are code that this process runs, so nobody else may be able to write them."""
@@ -57,9 +66,10 @@ class DiskCache:
 
     def read(self, key: str) -> bytes | None:
         """None for an entry that is missing or damaged."""
-        path = self.folder / (key + _SUFFIX)
+        path = self._path(key + _SUFFIX)
         try:
-            data = path.read_bytes()
+            with open(path, "rb") as file:
+                data = file.read()
         except OSError:
             return None
         if data[:32] != hashlib.sha256(key.encode() + data[32:]).digest():
@@ -73,60 +83,60 @@ class DiskCache:
         """Held by one process or thread at a time for each key."""
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         self.folder.mkdir(0o700, exist_ok=True)
-        path = self.folder / f"{key}.lock"
+        path = self._path(f"{key}.lock")
         with _locked(path):
             try:
                 yield
             finally:
                 with suppress(OSError):
-                    path.unlink()
+                    os.unlink(path)
 
     def write(self, key: str, data: bytes, limit: int) -> None:
         data = hashlib.sha256(key.encode() + data).digest() + data
         if len(data) > limit:
             return
-        temporary = self.folder / f"{key}.{os.getpid()}.{threading.get_ident()}.partial"
+        temporary = self._path(f"{key}.{os.getpid()}.{threading.get_ident()}.partial")
         try:
             with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
                 file.write(data)
             # The ledger keeps the total, so that the folder is listed only when something has to go.
-            with _locked(self.folder / "size") as ledger:
+            with _locked(self._path("size")) as ledger:
                 recorded = os.pread(ledger, 32, 0).strip()
                 total = int(recorded) + len(data) if recorded.isdigit() else None
                 if total is None or total > limit:
                     total = self._evict(limit - len(data), (limit - len(data)) * 9 // 10) + len(data)
                 os.pwrite(ledger, b"%-32d" % total, 0)
-                temporary.replace(self.folder / (key + _SUFFIX))
+                os.replace(temporary, self._path(key + _SUFFIX))
         finally:
             with suppress(OSError):
-                temporary.unlink()
+                os.unlink(temporary)
 
-    def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
+    def _files(self) -> Iterator[tuple[str, os.stat_result]]:
         with suppress(OSError):
             for entry in os.scandir(self.folder):
                 with suppress(OSError):
-                    yield Path(entry.path), entry.stat()
+                    yield entry.path, entry.stat()
 
     def sizes(self) -> list[int]:
-        return [status.st_size for path, status in self._files() if path.suffix == _SUFFIX]
+        return [status.st_size for path, status in self._files() if path.endswith(_SUFFIX)]
 
     def _evict(self, limit: int, goal: int) -> int:
         """Past `limit`, removes the least recently used entries down to `goal`. Returns the bytes left."""
         entries = []
         for path, status in self._files():
-            if path.suffix == _SUFFIX:
+            if path.endswith(_SUFFIX):
                 entries.append((status.st_mtime_ns, status.st_size, path))
-            elif path.suffix in (".partial", ".lock") and status.st_mtime < time.time() - _STALE_SECONDS:
-                path.unlink(missing_ok=True)
+            elif path.endswith((".partial", ".lock")) and status.st_mtime < time.time() - _STALE_SECONDS:
+                _remove(path)
         total = sum(size for _, size, _ in entries)
         for _, size, path in sorted(entries) if total > limit else ():
             if total <= goal:
                 break
-            path.unlink(missing_ok=True)
+            _remove(path)
             total -= size
         return total
 
     def clear(self) -> None:
         if self.folder.is_dir():
-            with _locked(self.folder / "size") as ledger:
+            with _locked(self._path("size")) as ledger:
                 os.pwrite(ledger, b"%-32d" % self._evict(-1, -1), 0)

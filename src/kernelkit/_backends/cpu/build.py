@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -107,7 +108,7 @@ def _unsupported(needs: Needs, rewriter: Rewriter, index: int) -> str | None:
 
 
 class _Build:
-    def __init__(self, toolchain: Toolchain, unit: Unit, options: base.Options, directory: Path) -> None:
+    def __init__(self, toolchain: Toolchain, unit: Unit, options: base.Options, directory: str) -> None:
         self.toolchain, self.unit, self.directory = toolchain, unit, directory
         # A debugger, and whoever reads a fault's line, should meet the code as it is written.
         self.may_cut = options.optimize and not options.debug
@@ -126,6 +127,14 @@ class _Build:
             *options.cpu_flags,
         ]
 
+    def write(self, name: str, text: str) -> None:
+        with open(os.path.join(self.directory, name), "wb") as file:
+            file.write(text.encode())
+
+    def read(self, name: str) -> bytes:
+        with open(os.path.join(self.directory, name), "rb") as file:
+            return file.read()
+
     def run(self, *arguments: str) -> None:
         self.toolchain.run([*self.flags, *arguments], self.directory)
 
@@ -134,9 +143,9 @@ class _Build:
         bounds = [f"{bound_function(n)}{kernel.template_arguments}()" for n, kernel in enumerate(unit.kernels)]
         trailer = probe.trailer(unit, "__KK_EXPORT", bounds) + _exports(unit)
         prelude = "#include <builtin/prelude.h>\n"
-        (self.directory / HEADER_FOLDER).mkdir()
+        os.mkdir(os.path.join(self.directory, HEADER_FOLDER))
         for name, text in (*unit.headers, ("unit.cpp", prelude + probe.header() + unit.text + trailer)):
-            (self.directory / name).write_text(text, encoding="utf-8")
+            self.write(name, text)
         macros = [f"-D{name}={value}" for name, value in MACROS.items() if not name.startswith("__cp")]
         if "volatile" in unit.words:
             macros.append("-D__KERNELKIT_VOLATILE__")
@@ -144,14 +153,14 @@ class _Build:
         # Release builds of some compilers define NDEBUG on their own.
         self.flags.insert(0, "-UNDEBUG")
         self.run("-E", "-nostdinc", "-nostdinc++", "-I.", *folders, *macros, "unit.cpp", "-o", "unit.ii")
-        return (self.directory / "unit.ii").read_text(encoding="utf-8", errors="replace")
+        return self.read("unit.ii").decode(errors="replace")
 
     def examine(self, rewriter: Rewriter, forms: list[Form], instrumented: bool) -> list[Needs]:
-        (self.directory / "kernels.ii").write_text(rewriter.text(forms) + _entries(forms), encoding="utf-8")
+        self.write("kernels.ii", rewriter.text(forms) + _entries(forms))
         switches = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
         hooks = [w for s in switches for w in (("-mllvm", f"-{s}") if self.toolchain.is_clang else ("--param", s))]
         self.run(*(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s")
-        assembly = Assembly((self.directory / "kernels.s").read_text(errors="replace"))
+        assembly = Assembly(self.read("kernels.s").decode(errors="replace"))
         return [assembly.needs_of(_entry_name(index)) for index in range(len(forms))]
 
     def settle(self, rewriter: Rewriter) -> tuple[list[Form], list[Needs], bool]:
@@ -185,7 +194,7 @@ class _Build:
         hooks = [str(_BUILT_IN / "volatile.cpp")] if instrumented else []
         flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-w"]
         self.toolchain.run([*flags, "-shared", "kernels.s", *hooks, *libraries, "-o", "kernels.so"], self.directory)
-        return (self.directory / "kernels.so").read_bytes()
+        return self.read("kernels.so")
 
     def artifact(self) -> base.Artifact:
         rewriter = Rewriter(self.preprocess(), self.unit)
@@ -246,7 +255,7 @@ def build(unit: Unit, options: base.Options) -> base.Artifact:
     toolchain = find_toolchain()
     try:
         with tempfile.TemporaryDirectory(prefix="kernelkit-") as directory:
-            return _Build(toolchain, unit, options, Path(directory)).artifact()
+            return _Build(toolchain, unit, options, directory).artifact()
     except CompilerFailure as failure:
         raise _explain(str(failure), unit, toolchain) from None
     except OSError as error:

@@ -42,7 +42,7 @@ class Toolchain:
     def is_clang(self) -> bool:
         return "clang" in self.version
 
-    def run(self, arguments: list[str], directory: Path | None = None) -> str:
+    def run(self, arguments: list[str], directory: str | None = None) -> str:
         import subprocess
 
         try:

@@ -1,0 +1,21 @@
+import pytest
+
+import kernelkit as kk
+from kernelkit._runtime.instances import Instances
+from kernelkit._runtime.targets import compiler_for
+
+
+@pytest.fixture(autouse=True)
+def also_compiled_by_nvrtc(request, monkeypatch):
+    """Without a GPU, every kernel that this suite launches must at least compile for one."""
+    counts_compiles = "cache_dir" in request.fixturenames
+    if len(kk.devices()) > 1 or counts_compiles or request.config.getoption("--without-nvrtc"):
+        return
+    make_plan = Instances._make_plan
+
+    def make_plan_and_compile(self, variant):
+        plan = make_plan(self, variant)
+        self.build(compiler_for("sm_90a"), dict(variant[1]))
+        return plan
+
+    monkeypatch.setattr(Instances, "_make_plan", make_plan_and_compile)
