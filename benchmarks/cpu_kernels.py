@@ -72,7 +72,10 @@ def compare(case: Case, ours: Any, theirs: cl.Kernel, queue: cl.CommandQueue, ta
 def run() -> None:
     threads = kk.device("cpu").limits.multiprocessors
     os.environ["POCL_MAX_PTHREAD_COUNT"] = os.environ["POCL_CPU_MAX_CU_COUNT"] = str(threads)
-    (platform,) = (each for each in cl.get_platforms() if "Portable" in each.name)
+    try:
+        (platform,) = (each for each in cl.get_platforms() if "Portable" in each.name)
+    except (cl.LogicError, ValueError):
+        raise ImportError("PoCL is missing; Debian has it as pocl-opencl-icd") from None
     (device,) = platform.get_devices(cl.device_type.CPU)
     assert device.max_compute_units == threads
     print(f"{platform.version.split('  ')[0]}, {device.name}, {threads} threads")

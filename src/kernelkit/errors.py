@@ -2,19 +2,6 @@
 
 from __future__ import annotations
 
-__all__ = [
-    "ArgumentError",
-    "CompileError",
-    "DeviceError",
-    "Error",
-    "KernelFault",
-    "KernelNotFound",
-    "LaunchError",
-    "OutOfMemoryError",
-    "TuneError",
-    "UnsupportedError",
-]
-
 
 class Error(Exception):
     """The base of all kernelkit errors."""

@@ -115,3 +115,12 @@ def test_its_own_limits_and_the_usual_checks_apply():
         saxpy(1, y, y, 1, grid=11, block=1)
     with pytest.raises(kk.ArgumentError, match=r"'x'.*cpu.*dummy"):
         saxpy(1, np.ones(1, "f4"), y, 1, threads=1)
+
+
+def test_every_back_ends_events(device):
+    queue = device._backend.default_queue
+    array = kk.zeros(1 << 20, "f4", device=device)
+    event = queue.record()
+    queue.wait(event)
+    event.synchronize()
+    assert event.done and not queue.capturing and not array.numpy().any()

@@ -7,9 +7,10 @@ from kernelkit._runtime.targets import compiler_for
 
 @pytest.fixture(autouse=True)
 def also_compiled_by_nvrtc(request, monkeypatch):
-    """Without a GPU, every kernel that this suite launches must at least compile for one."""
-    counts_compiles = "cache_dir" in request.fixturenames
-    if len(kk.devices()) > 1 or counts_compiles or request.config.getoption("--without-nvrtc"):
+    """Without a GPU, every kernel that would be launched on one must at least compile."""
+    # A test with a cache of its own counts compiles.
+    applies = "device" in request.fixturenames and "cache_dir" not in request.fixturenames
+    if len(kk.devices()) > 1 or not applies or request.config.getoption("--without-nvrtc"):
         return
     make_plan = Instances._make_plan
 

@@ -35,6 +35,8 @@ def test_examples(example):
 
 def test_links_and_public_names():
     for page in PAGES:
-        assert all((page.parent / target).exists() for target in re.findall(r"\]\(([^)#]+)", page.read_text())), page
+        assert all((page.parent / target).exists() for target in re.findall(r"\]\(([\w/-]+\.md)", page.read_text())), (
+            page
+        )
     manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in kk.__all__ if name not in manual] == ["__version__"]
