@@ -51,7 +51,6 @@ class Declarator:
     const_text: str
     initializer: range | None
     is_scalar: bool
-    is_array: bool
     is_const: bool
 
 
@@ -133,6 +132,5 @@ def _declarator(syntax: Syntax, specifiers: range, piece: range) -> Declarator:
         const_text=f"{head}{' const' * (not is_const)} {rest};",
         initializer=initializer,
         is_scalar=value == name + 1 and (is_pointer or all(map(_SCALAR_WORD.fullmatch, type_words))),
-        is_array=texts[name + 1] == "[",
         is_const=is_const,
     )
