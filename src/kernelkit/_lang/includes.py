@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import Token, spell, split_lines
+from kernelkit._lang.unit import Unit
 
 INCLUDE_DIRECTORY = Path(__file__).parent.parent / "include"
 
@@ -22,9 +23,13 @@ _NVIDIA_HEADER = re.compile(
 )
 
 
+def digest_of_headers(unit: Unit, *folders: str) -> str:
+    """Of the contents of kernelkit's own headers, as far as the unit can reach them."""
+    return _digest_of_folders(*folders, *["metal"] * any(map(is_metal_header, unit.system_headers)))
+
+
 @cache
-def digest_of_headers(*folders: str) -> str:
-    """Of the contents of kernelkit's own headers."""
+def _digest_of_folders(*folders: str) -> str:
     digest = hashlib.sha256((INCLUDE_DIRECTORY / "probe.h").read_bytes())
     for folder in folders:
         for path in sorted((INCLUDE_DIRECTORY / folder).rglob("*")):
@@ -38,9 +43,14 @@ def is_nvidia_header(name: str) -> bool:
     return bool(_NVIDIA_HEADER.fullmatch(name))
 
 
+def is_metal_header(name: str) -> bool:
+    """Whether it is a part of the standard library that translated Metal includes."""
+    return name.startswith("metal/") and os.path.isfile(INCLUDE_DIRECTORY / name)
+
+
 def is_supplied(name: str) -> bool:
     """Whether the back ends bring this header, each in its own way."""
-    return is_nvidia_header(name) or any(os.path.isfile(INCLUDE_DIRECTORY / d / name) for d in ("std", "cpu"))
+    return is_nvidia_header(name) or is_metal_header(name) or any(os.path.isfile(INCLUDE_DIRECTORY / d / name) for d in ("std", "cpu"))
 
 
 class HeaderName(NamedTuple):

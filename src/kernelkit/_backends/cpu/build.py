@@ -149,7 +149,7 @@ class _Build:
         macros = [f"-D{name}={value}" for name, value in MACROS.items() if not name.startswith("__cp")]
         if "volatile" in unit.words:
             macros.append("-D__KERNELKIT_VOLATILE__")
-        folders = [f"-I{INCLUDE_DIRECTORY / folder}" for folder in ("cpu", "std")]
+        folders = [f"-I{INCLUDE_DIRECTORY / folder}" for folder in ("cpu", "std", "")]
         # Release builds of some compilers define NDEBUG on their own.
         self.flags.insert(0, "-UNDEBUG")
         self.run("-E", "-nostdinc", "-nostdinc++", "-I.", *folders, *macros, "unit.cpp", "-o", "unit.ii")

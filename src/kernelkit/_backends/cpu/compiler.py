@@ -29,7 +29,7 @@ class CpuCompiler(base.Compiler):
     def identity(self, unit: Unit) -> object:
         from kernelkit._lang.includes import digest_of_headers
 
-        return find_toolchain().identity, platform.machine(), processor(), digest_of_headers("std", "cpu")
+        return find_toolchain().identity, platform.machine(), processor(), digest_of_headers(unit, "std", "cpu")
 
     def compile(self, unit: Unit, options: base.Options) -> base.Artifact:
         from kernelkit._backends.cpu.build import build

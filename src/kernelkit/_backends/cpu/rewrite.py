@@ -32,6 +32,7 @@ _ASM = ("asm", "__asm", "__asm__")
 _KERNEL_ATTRIBUTES = ("__launch_bounds__", "__cluster_dims__", "__block_size__")
 _NEEDS_FIBERS = re.compile(
     r"__syncthreads_\w+|__\w+_sync|__syncwarp|active_lanes|__nanosleep|tiled_partition|coalesced_threads|volatile|atomicCAS"
+    r"|_Lanes|simdgroup_(load|store|multiply\w*)|threadgroup_barrier|atomic_compare_exchange_\w+"
 )
 
 

@@ -12,7 +12,7 @@ from kernelkit._backends import base
 from kernelkit._backends.cuda.toolchain import INSTALL_HINT, Output, find_nvrtc, has_all_headers, header_folders
 from kernelkit._lang import probe
 from kernelkit._lang.diagnostics import compile_error
-from kernelkit._lang.includes import INCLUDE_DIRECTORY, digest_of_headers, is_supplied
+from kernelkit._lang.includes import INCLUDE_DIRECTORY, digest_of_headers, is_metal_header, is_supplied
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import Description
 from kernelkit._lang.unit import Unit
@@ -26,7 +26,8 @@ _REGISTERS_PER_QUARTER = 16384  # of a multiprocessor; a block's warps are dealt
 
 
 def _nvidia_headers(unit: Unit) -> set[str]:
-    return {name for name in unit.system_headers if not (INCLUDE_DIRECTORY / "std" / name).is_file()}
+    foreign = (name for name in unit.system_headers if not is_metal_header(name))
+    return {name for name in foreign if not (INCLUDE_DIRECTORY / "std" / name).is_file()}
 
 
 def _folders(unit: Unit) -> list[Path]:
@@ -96,13 +97,13 @@ class CudaCompiler(base.Compiler):
 
     def identity(self, unit: Unit) -> object:
         headers = [_digest_of_folder(folder) for folder in _folders(unit)]
-        return self.target, find_nvrtc().identity, digest_of_headers("std"), headers
+        return self.target, find_nvrtc().identity, digest_of_headers(unit, "std"), headers
 
     def _flags(self, unit: Unit, options: base.Options) -> list[str]:
         # NVRTC's own cache would open the driver, and would swallow ptxas's report.
         flags = [f"--gpu-architecture={self.target}", "--no-cache", "--ptxas-options=-v"]
         flags += ["--device-as-default-execution-space", "--device-int128"]
-        flags += [f"-I{folder}" for folder in (INCLUDE_DIRECTORY / "std", *_folders(unit))]
+        flags += [f"-I{folder}" for folder in (INCLUDE_DIRECTORY / "std", *_folders(unit), INCLUDE_DIRECTORY)]
         # Leaving out textures and the device runtime saves more time than the probe costs.
         needs_all = any(
             word.startswith(("tex", "surf", "cuda", "CUDA", "__cuda"))

@@ -1,0 +1,27 @@
+// What every translated source has. `__kk_metal` stands for Metal's global namespace, and hides CUDA's names.
+#pragma once
+
+#define __KK_METAL_FUNCTION __attribute__((always_inline)) inline
+
+namespace __kk_metal {
+
+using uchar = unsigned char;
+using ushort = unsigned short;
+using uint = unsigned;
+using ulong = unsigned long;
+using int8_t = signed char;
+using uint8_t = uchar;
+using int16_t = short;
+using uint16_t = ushort;
+using int32_t = int;
+using uint32_t = uint;
+using int64_t = long;
+using uint64_t = ulong;
+using size_t = ulong;
+using ptrdiff_t = long;
+using intptr_t = long;
+using uintptr_t = ulong;
+
+namespace metal {}
+
+}  // namespace __kk_metal
