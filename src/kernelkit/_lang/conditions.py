@@ -117,9 +117,9 @@ class _Parser:
         return _wrap({"+": number, "-": -number, "~": ~number}[text], unsigned)
 
 
-def evaluate(texts: list[str]) -> bool:
-    """The truth of a condition whose macros have been expanded. Raises ValueError if it is malformed."""
+def evaluate(texts: list[str]) -> int:
+    """The value of a condition whose macros have been expanded. Raises ValueError if it is malformed."""
     parser = _Parser(texts)
     value = parser.conditional(True)
     parser.expect("")
-    return bool(value.number)
+    return value.number

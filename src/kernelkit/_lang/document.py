@@ -12,7 +12,7 @@ from kernelkit._lang.outline import KernelDeclaration, Outline
 from kernelkit._lang.preprocessor import Preprocessor
 from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import Edit, Token, apply_edits, is_name, tokenize
-from kernelkit._lang.unit import HEADER_FOLDER, Unit, UnitKernel
+from kernelkit._lang.unit import HEADER_FOLDER, Unit, UnitKernel, labelled
 from kernelkit.errors import CompileError, KernelNotFound
 
 # Kernels written for nvcc use these without an include, since its own headers bring them along.
@@ -117,7 +117,7 @@ class Document:
         implied = self._implied_headers(words)
         if "cuda::std::complex" in extra:
             implied.append("cuda/std/complex")
-        sources = self._labelled_sources()
+        sources = labelled([self._source, *self._headers])
         texts = [
             f'#line 1 "{label}"\n{apply_edits(source, [*self._edits, *edits])}\n' for label, source in sources.items()
         ]
@@ -155,16 +155,6 @@ class Document:
                 own = word in self.outline.declared_names or self.is_macro(word)
                 (declined if own else wanted).add(match.lastgroup)
         return [header for n, header in enumerate(_IMPLIED_HEADERS) if f"h{n}" in wanted - declined]
-
-    def _labelled_sources(self) -> dict[str, Source]:
-        """Under plain ASCII names, which every compiler and assembler passes through unchanged."""
-        sources: dict[str, Source] = {}
-        for source in (self._source, *self._headers):
-            label = re.sub(r"[^\w ./<>+@~=,-]", "_", source.name, flags=re.ASCII)
-            while label in sources:
-                label += "_"
-            sources[label] = source
-        return sources
 
     def _redirect_includes(self) -> None:
         """Points every include of a user's header, in whichever branch, at our copy of it.

@@ -50,7 +50,11 @@ def is_metal_header(name: str) -> bool:
 
 def is_supplied(name: str) -> bool:
     """Whether the back ends bring this header, each in its own way."""
-    return is_nvidia_header(name) or is_metal_header(name) or any(os.path.isfile(INCLUDE_DIRECTORY / d / name) for d in ("std", "cpu"))
+    return (
+        is_nvidia_header(name)
+        or is_metal_header(name)
+        or any(os.path.isfile(INCLUDE_DIRECTORY / d / name) for d in ("std", "cpu"))
+    )
 
 
 class HeaderName(NamedTuple):
@@ -72,6 +76,7 @@ def header_name(tokens: Sequence[Token]) -> HeaderName | None:
 class Includes:
     def __init__(self, directories: Sequence[Path]) -> None:
         self._directories = directories
+        self.looked_at: dict[str, Source | None] = {}  # what was at each path that a search tried
         self._sources: dict[str, Source] = {}
         self._found: dict[tuple[Source, str, bool], Source | None] = {}
         self._sections: dict[Source, list[list[Token]]] = {}
@@ -80,9 +85,13 @@ class Includes:
         """None leaves the header to the compiler."""
         key = (includer, header.name, header.quoted)
         if key not in self._found:
-            path = next((p for p in self._candidates(includer, header) if os.path.isfile(p)), None)
-            self._found[key] = self._read(path) if path else None
+            self._found[key] = next(filter(None, map(self.look_at, self._candidates(includer, header))), None)
         return self._found[key]
+
+    def look_at(self, path: Path) -> Source | None:
+        if str(path) not in self.looked_at:
+            self.looked_at[str(path)] = self._read(path) if os.path.isfile(path) else None
+        return self.looked_at[str(path)]
 
     def exists(self, includer: Source, header: HeaderName) -> bool:
         return self.find(includer, header) is not None or is_supplied(header.name)

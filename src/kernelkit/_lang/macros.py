@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -81,7 +82,9 @@ class Expander:
     Large expansions are remembered, so macros that double at each level reach the limit in a few steps.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, complain: Callable[[Token, str], None]) -> None:
+        """`complain` hears of what is malformed. If it returns, the expansion goes on as well as it can."""
+        self._complain = complain
         self.macros = {name: Macro(name, None, False, []) for name in ("__LINE__", "__FILE__", "__COUNTER__")}
         self._active: set[str] = set()
         self._remembered: dict[_Key, tuple[list[Token], frozenset[str], int]] = {}
@@ -187,7 +190,7 @@ class Expander:
         return str(self._site.line) if name == "__LINE__" else _quote(self._site.source.name)
 
     def _collect_arguments(self, macro: Macro, pending: list[Token | _End]) -> list[list[Token]] | None:
-        """None if no call follows; the compiler reports one that is malformed."""
+        """None if no call follows."""
         assert macro.parameters is not None
         following = next((index for index in reversed(range(len(pending))) if pending[index].text), None)
         if following != len(pending) - 1 and pending:
@@ -211,6 +214,11 @@ class Expander:
             elif depth > 1 or token.text != "(":
                 arguments[-1].append(self._paint(token) if token.text in self._active else token)
         self.spend(self._site, sum(map(len, arguments)) // 16)
+        if depth:
+            self._complain(self._site, f"the call of the macro {macro.name} has no closing parenthesis")
+        elif not count - macro.variadic <= len(arguments) <= count and (count or arguments != [[]]):
+            wanted = f"{'at least ' * macro.variadic}{count - macro.variadic}"
+            self._complain(self._site, f"the macro {macro.name} takes {wanted} arguments, not {len(arguments)}")
         return arguments + [[] for _ in range(count - len(arguments))]
 
     def _expand_argument(self, argument: list[Token]) -> list[Token]:
@@ -272,6 +280,7 @@ class Expander:
         self.spend(self._site, len(text) // 64)
         if text.isidentifier() or spell(tokenize(text)[:1]) == text:
             return [left.replaced(text)]
+        self._complain(self._site, f"pasting {left.text} and {right.text} gives no token")
         return [left, right]
 
 

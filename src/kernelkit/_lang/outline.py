@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from kernelkit._lang.statements import declarations_in
 from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import Token, is_name
 
@@ -138,26 +139,9 @@ class Outline:
                 seen.update(self.syntax.words(statement))
         return seen
 
-    def _statements(self, span: range) -> Iterable[range]:
-        """Declarations, each with its body but without its semicolon."""
-        syntax, texts = self.syntax, self.syntax.texts
-        start, called, assigned, initializing = span.start, False, False, False
-        for index in syntax.walk_declaration(span):
-            text = texts[index]
-            called |= text == "(" and not assigned
-            assigned |= text == "=" and texts[index - 1] != "operator" and not called
-            is_scope = text == "{" and ("namespace" in texts[start : start + 2] or texts[index - 1][-1:] == '"')
-            initializing |= called and text == ":"
-            # In a constructor's list of initialisers, braces after a name are not its body yet.
-            is_body = text == "{" and called and not (initializing and texts[index - 1] not in (")", "}", "..."))
-            if text == ";" or is_scope or is_body:
-                stop = index if text == ";" else syntax.closing(index) + 1
-                yield range(start, stop)
-                start, called, assigned, initializing = syntax.closing(index) + 1, False, False, False
-
     def _read_scope(self, span: range, scope: tuple[str, ...]) -> None:
         syntax, texts = self.syntax, self.syntax.texts
-        for statement in self._statements(span):
+        for statement in declarations_in(syntax, span):
             top = list(syntax.walk_declaration(statement))
             words = [texts[index] for index in top]
             if words[-1:] == ["{"] and ("namespace" in words[:2] or texts[top[-1] - 1][-1:] == '"'):
@@ -277,7 +261,7 @@ class Outline:
         if key is None or "{" not in words[key:] or "enum" in words or "=" in words[: words.index("{")]:
             return set()
         fields: set[str] = set()
-        for member in self._statements(syntax.inside(top[words.index("{", key)])):
+        for member in declarations_in(syntax, syntax.inside(top[words.index("{", key)])):
             while texts[member.start] in ("public", "private", "protected"):
                 member = range(member.start + 2, member.stop)
             inner = list(syntax.walk_declaration(member))

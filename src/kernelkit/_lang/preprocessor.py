@@ -2,7 +2,7 @@
 
 For CUDA source it only advises: it finds names and headers and enforces the limits, and the compiler then
 preprocesses the original text itself. So it passes over what is malformed, and leaves the verdict to the
-compiler.
+compiler. Metal source has no second reader, and so gets a subclass that complains.
 """
 
 from __future__ import annotations
@@ -34,8 +34,10 @@ def _definitions_in(header: str) -> list[list[Token]]:
 
 @dataclass
 class _Conditional:
+    opening: Token
     enclosing_active: bool
     taken: bool = False
+    has_else: bool = False
 
 
 class Preprocessor:
@@ -48,7 +50,7 @@ class Preprocessor:
         self.system_headers: set[str] = set()
         self.defined_names: set[str] = set()  # all that ever were
         self._includes = includes
-        self._expander = Expander()
+        self._expander = Expander(self._complain)
         self._text: list[Token] = []  # awaits expansion: a macro call may span conditionals
         self._once: set[Source] = set()
         self._given: set[str] = set()
@@ -67,18 +69,28 @@ class Preprocessor:
             self._expander.spend(section[0])
             directive = section[1].text if len(section) > 1 else ""
             if directive in ("if", "ifdef", "ifndef"):
-                conditionals.append(_Conditional(active))
+                conditionals.append(_Conditional(section[0], active))
             if directive in ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else") and conditionals:
                 current = conditionals[-1]
-                active = current.enclosing_active and not current.taken and self._holds(directive, section[2:])
+                if current.has_else:
+                    self._complain(section[0], f"#{directive} follows #else")
+                current.has_else = directive == "else"
+                active = current.enclosing_active and not current.taken and self._holds(directive, section)
                 current.taken |= active
             elif directive == "endif" and conditionals:
                 active = conditionals.pop().enclosing_active
-            elif active and len(section) > 2:
+            elif active:
                 self._obey(directive, section, depth)
+        if conditionals:
+            self._complain(conditionals[-1].opening, "this conditional has no #endif")
         self._flush()
 
+    def _complain(self, token: Token, problem: str) -> None:
+        """Of what is malformed."""
+
     def _obey(self, directive: str, line: list[Token], depth: int) -> None:
+        if len(line) < 3:
+            return
         if directive == "pragma" and line[2].text == "once":
             self._once.add(line[0].source)
         if directive not in ("define", "undef", "include"):
@@ -103,21 +115,21 @@ class Preprocessor:
         literal = header_name(line[2:])
         header = literal or header_name(self._expanded(line[2:]))
         if header is None:
-            return
+            return self._complain(line[0], '#include takes "file" or <file>')
         found = self._includes.find(line[0].source, header)
         if literal is None:
             self.computed_includes.setdefault(line[0], (line, set()))[1].add(found or header)
         if found is None:
             self.system_headers.add(header.name)
-            self._learn_macros(header.name)
+            self._include_supplied(line[0], header.name)
         elif found not in self._once:
             if depth >= MOST_INCLUDE_DEPTH:
                 raise line[0].error(f"includes are nested past the limit of {MOST_INCLUDE_DEPTH}")
             self._expander.spend(line[0], 4)
             self.run(found, depth + 1)
 
-    def _learn_macros(self, header: str) -> None:
-        """Those of a supplied header that conditions often test."""
+    def _include_supplied(self, place: Token, header: str) -> None:
+        """Learns those of its macros that conditions often test."""
         for name in _TESTED_HEADERS.get(header, ()):
             for line in _definitions_in(name):
                 if line[2].text not in self._expander.macros:
@@ -134,8 +146,11 @@ class Preprocessor:
         self._expander.expand(tokens, expanded)
         return expanded
 
-    def _holds(self, directive: str, condition: list[Token]) -> bool:
+    def _holds(self, directive: str, line: list[Token]) -> bool:
+        condition = line[2:]
         if directive.endswith("def"):
+            if not (condition and condition[0].text.isidentifier()):
+                self._complain(line[0], f"#{directive} takes a macro's name")
             defined = bool(condition) and self._is_defined(condition[0].text)
             return defined != directive.endswith("ndef")
         if directive == "else":
@@ -143,12 +158,16 @@ class Preprocessor:
         # A macro may expand to `defined(X)`, which compilers accept.
         tokens = self._answer_questions(self._expanded(self._answer_questions(condition)))
         try:
-            return evaluate([token.text for token in tokens])
+            return bool(evaluate([token.text for token in tokens]))
         except (ValueError, RecursionError):
+            self._complain(line[0], f"the condition of #{directive} is no integer expression")
             return False
 
     def _is_defined(self, name: str) -> bool:
         return name in self._expander.macros or name == "__has_include"
+
+    def _has_header(self, includer: Source, header: HeaderName) -> bool:
+        return self._includes.exists(includer, header)
 
     def _answer_questions(self, tokens: list[Token]) -> list[Token]:
         """Replaces `defined` and `__has_include`, whose operands must not be expanded."""
@@ -161,7 +180,7 @@ class Preprocessor:
                 token = token.replaced(str(int(self._is_defined(tokens[index + bracketed].text))))
                 index += 3 if bracketed else 1
             elif token.text == "__has_include" and (header := header_name(tokens[index + 1 :])):
-                token = token.replaced(str(int(self._includes.exists(token.source, header))))
+                token = token.replaced(str(int(self._has_header(token.source, header))))
                 index += header.length + 2
             answered.append(token)
         return answered

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from kernelkit._lang.includes import INCLUDE_DIRECTORY
+from kernelkit._lang.metal.vocabulary import as_written
 from kernelkit._lang.types import Description, parse_type
 from kernelkit._lang.unit import Unit
 from kernelkit.errors import CompileError
@@ -61,7 +62,7 @@ def trailer(unit: Unit, qualifiers: str, numbers: Sequence[str] = ()) -> str:
 
 def _clean_name(name: str) -> str:
     name = re.sub(r"\b(struct|class|union|enum) |\{anonymous\}::|\(anonymous namespace\)::|<unnamed>::", "", name)
-    return re.sub(r"\b__\d+::", "", name).replace("> >", ">>").replace("__nv_bool", "bool").strip()
+    return re.sub(r"\b__\d+::", "", as_written(name)).replace("> >", ">>").replace("__nv_bool", "bool").strip()
 
 
 def _describe(code: list[Any], unit: Unit) -> Description:
@@ -91,7 +92,8 @@ def _contents(name: str, code: list[Any], unit: Unit) -> Description:
         return {}
     if code[0] == -1:
         return {"underlying": _describe(code[1], unit)}
-    names, offsets, types = code[1::3], code[2::3], [_describe(each, unit) for each in code[3::3]]
+    names, offsets = [as_written(name) for name in code[1::3]], code[2::3]
+    types = [_describe(each, unit) for each in code[3::3]]
     declared = unit.struct_fields.get(name.partition("<")[0].rpartition("::")[2], ())
     partial = bool(declared) and not any(set(names).issuperset(fields) for fields in declared)
     return {"empty": bool(code[0]), "partial": partial, "fields": list(zip(names, offsets, types, strict=True))}

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from kernelkit._lang.metal.vocabulary import SCALARS
 from kernelkit._lang.sizes import align_up
 
 Description = dict[str, Any]  # a type as JSON, which the cache can store
@@ -23,6 +24,8 @@ _PAIRS = {"__half2": "__half", "__nv_bfloat162": "__nv_bfloat16"}
 _VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double)[1-4](_16a|_32a)?|dim3")
 # Templates whose members are private or vary by library, but whose layout is known.
 _WRAPPER = re.compile(r"(?:\w+::)*(complex|atomic)<\s*([\w ]+?)\s*(?:,.*)?>")
+# Metal's own types are known by their names too.
+_METAL_TYPE = re.compile(r"metal::(?:(half|bfloat)|(vec|packed_vec|matrix|array|atomic)<(.+?)((?:, ?\d+\w*){0,2})>)")
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Pointer(Type):
     pointee: Type
 
     def __str__(self) -> str:
-        if isinstance(self.pointee, FixedArray):
+        if isinstance(self.pointee, FixedArray) and not self.pointee.name:
             element, bracket, extents = str(self.pointee).partition("[")
             return f"{element} (*){bracket}{extents}"
         const_pointer = isinstance(self.pointee, Pointer) and self.pointee.const
@@ -65,6 +68,8 @@ class FixedArray(Type):
     count: int
 
     def __str__(self) -> str:
+        if self.name:
+            return super().__str__()  # a Metal matrix
         element, bracket, extents = str(self.element).partition("[")
         return f"{element}[{self.count}]{bracket}{extents}"
 
@@ -79,7 +84,12 @@ class Field:
 @dataclass(frozen=True)
 class Struct(Type):
     fields: tuple[Field, ...]
-    is_vector: bool = False  # one of CUDA's own, such as float4, or a complex number
+    is_vector: bool = False  # a built-in one, such as float4, or a complex number
+
+    @property
+    def is_padded_vector(self) -> bool:
+        """True of Metal's float3, which takes the room of four floats."""
+        return self.is_vector and self.size > sum(field.type.size for field in self.fields)
 
 
 @dataclass(frozen=True)
@@ -149,6 +159,34 @@ def _struct(description: Description, name: str, size: int, align: int, const: b
     return Opaque(name, size, align, const)
 
 
+def _metal_scalar(spelling: str, const: bool) -> Scalar | None:
+    words = spelling.removeprefix("metal::").split()
+    # g++ writes `short unsigned int`.
+    base = next((word for word in words if word in SCALARS and word != "int"), "int" if "int" in words else "")
+    name = "u" * ("unsigned" in words) + (base or "int" * ("unsigned" in words))
+    if name not in SCALARS:
+        return None
+    size = int(SCALARS[name].lstrip("uintbfloa") or 8) // 8
+    return Scalar(name, size, size, const, SCALARS[name])
+
+
+def _metal_type(description: Description, name: str, size: int, align: int, const: bool) -> Type | None:
+    found = _METAL_TYPE.fullmatch(name)
+    if found and found[2] == "array" and description.get("fields"):
+        return parse_type(description["fields"][0][2] | {"const": const})
+    scalar = found and _metal_scalar(found[1] or found[3], const and not found[4])
+    if not found or not scalar or found[1] or found[2] == "array":
+        return scalar if found and found[1] else None
+    if found[2] == "atomic":
+        return Scalar(f"atomic<{scalar.name}>", size, align, const, scalar.element)
+    *columns, count = map(int, re.findall(r"\d+", found[4]))
+    fields = tuple(Field(axis, n * scalar.size, scalar) for n, axis in enumerate("xyzw"[:count]))
+    if not columns:
+        return Struct(f"{found[2].removesuffix('vec')}{scalar.name}{count}", size, align, const, fields, True)
+    column = Struct(f"{scalar.name}{count}", size // columns[0], align, const, fields, True)
+    return FixedArray(f"{scalar.name}{columns[0]}x{count}", size, align, const, column, columns[0])
+
+
 def parse_type(description: Description) -> Type:
     size, align, const = (description.get("size", 0), description.get("align", 1), description.get("const", False))
     name = description.get("scalar") or description.get("name", "")
@@ -161,6 +199,8 @@ def parse_type(description: Description) -> Type:
         underlying = parse_type(description["underlying"])
         assert isinstance(underlying, Scalar)
         return Scalar(name, size, align, const, underlying.element)
+    if size and (own := _metal_type(description, name, size, align, const)):
+        return own
     if size and (scalar := _scalar(name, size, const)):
         return scalar
     if "fields" in description:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kernelkit._lang.metal.catalog import Interface
 from kernelkit._lang.source import Source
 
 HEADER_FOLDER = "kernelkit_headers"
@@ -44,3 +47,15 @@ class Unit:
     words: frozenset[str] = field(repr=False)  # every distinct token
     system_headers: frozenset[str] = field(repr=False)
     sources: dict[str, Source] = field(repr=False)  # by the names that `#line` gives them
+    metal: Interface | None = None  # of the one kernel, if the source was Metal
+
+
+def labelled(sources: Iterable[Source]) -> dict[str, Source]:
+    """Under plain ASCII names, which every compiler and assembler passes through unchanged."""
+    found: dict[str, Source] = {}
+    for source in sources:
+        label = re.sub(r"[^\w ./<>+@~=,-]", "_", source.name, flags=re.ASCII)
+        while label in found:
+            label += "_"
+        found[label] = source
+    return found

@@ -93,7 +93,7 @@ def _remember(key: str, data: bytes) -> None:
 def _own_code() -> str:
     """The version alone would not tell two installs from one repository apart."""
     package = Path(__file__).parent.parent
-    files = sorted([*package.glob("_lang/*.py"), *package.glob("_backends/**/*.py")])
+    files = sorted([*package.glob("_lang/**/*.py"), *package.glob("_backends/**/*.py")])
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 

@@ -13,7 +13,7 @@ from kernelkit._lang.uses import ASSIGNMENTS, STEPS, may_be_unary, occurrences
 
 _SCALAR_WORD = re.compile(
     r"const|auto|bool|char|short|int|long|unsigned|signed|float|double|__restrict__"
-    r"|size_t|ptrdiff_t|uint|u?int(8|16|32|64)_t"
+    r"|size_t|ptrdiff_t|uint|ushort|ulong|uchar|u?int(8|16|32|64)_t"
 )
 _BLOCK_START = r"(blockIdx\.x\*[\w.]+|[\w.]+\*blockIdx\.x)"
 _USUAL_INDEX = re.compile(rf"{_BLOCK_START}\+threadIdx\.x|threadIdx\.x\+{_BLOCK_START}")

@@ -1,0 +1,87 @@
+"""Metal's words: its own, those that it forbids, and those of its standard library."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from kernelkit._lang.includes import INCLUDE_DIRECTORY
+
+NAMESPACE = "__kk_metal"
+SPACES = frozenset({"device", "constant", "thread", "threadgroup"})
+FORBIDDEN = {
+    "double": "Metal has no double; use float",
+    "long": "Metal has no long long; its long has 64 bits",
+    **{word: f"Metal has no {word}" for word in ("goto", "new", "delete", "virtual", "throw", "try", "typeid")},
+    **{word: f"Metal has no {word}" for word in ("dynamic_cast", "thread_local")},
+    **{word: f"{word} is CUDA, not Metal" for word in ("__global__", "__device__", "__shared__", "__constant__")},
+    **dict.fromkeys(("#", "##", "@", "`", "\\"), "this character belongs to no token of Metal"),
+}
+SCALARS = {
+    **{"bool": "bool", "char": "int8", "short": "int16", "int": "int32", "long": "int64"},
+    **{"uchar": "uint8", "ushort": "uint16", "uint": "uint32", "ulong": "uint64"},
+    **{"half": "float16", "bfloat": "bfloat16", "float": "float32"},
+}
+OTHER_SPELLINGS = {
+    **{f"{element}_t": name for name, element in SCALARS.items() if "int" in element},
+    **{f"unsigned {name}": f"u{name}" for name in ("char", "short", "int", "long")},
+    **{"unsigned": "uint", "signed char": "char", "size_t": "ulong", "ptrdiff_t": "long"},
+}
+
+# CUDA declares these everywhere. They get a prefix, so that Metal source can neither use nor clash with them.
+RENAMED = "__kk_own_"
+CUDA_NAMES = frozenset(
+    """threadIdx blockIdx blockDim gridDim warpSize dim3 __syncthreads __syncwarp __threadfence __activemask
+    __shfl_sync __shfl_up_sync __shfl_down_sync __shfl_xor_sync __ballot_sync __ldg __expf __logf __fdividef
+    atomicAdd atomicSub atomicMin atomicMax atomicCAS atomicExch atomicAnd atomicOr atomicXor printf malloc free
+    memcpy memset clock std erf erfc erfinv log1p expm1 cbrt hypot lgamma tgamma remainder nearbyint isinff
+    expf exp2f logf log2f sinf cosf tanf tanhf sqrtf rsqrtf powf fabsf fmaf fminf fmaxf floorf ceilf erff
+    make_float2 make_float3 make_float4 make_int2 make_int3 make_int4 make_uint2 make_uint3 make_uint4""".split()  # noqa: SIM905
+)
+
+_TEMPLATES = frozenset(
+    """vec packed_vec matrix array atomic _atomic as_type numeric_limits uniform simdgroup_matrix enable_if
+    conditional conjunction disjunction negation integral_constant bool_constant declval decay extent rank
+    common_type vec_elements underlying_type alignment_of tensor""".split()  # noqa: SIM905
+)
+_TEMPLATE_PREFIXES = ("is_", "remove_", "add_", "make_", "simd_", "quad_", "texture", "depth")
+
+
+def as_written(text: str) -> str:
+    """A compiler's words about a translation, in the source's own names."""
+    return text.replace(f"::{NAMESPACE}::", "").replace(f"{NAMESPACE}::", "").replace(RENAMED, "")
+
+
+def is_standard_template(name: str) -> bool:
+    bare = name.removesuffix("_t").removesuffix("_v")
+    if bare in _TEMPLATES or name.endswith("_cast") or name == "void_t":
+        return True
+    return name.startswith(_TEMPLATE_PREFIXES) and (name in standard_names() or refused_feature(name, "<") is not None)
+
+
+def refused_feature(name: str, following: str) -> str | None:
+    """The part of Metal that a name belongs to, if it is one that has no translation."""
+    kind = name.removeprefix("texture").removeprefix("depth")
+    if following == "<" and kind != name and kind.startswith(("1d", "2d", "3d", "cube", "_buffer")):
+        return f"textures ({name})"
+    if name == "sampler" and (following.isidentifier() or following == "("):
+        return "textures (sampler)"
+    if (name, following) in (("tensor", "<"), ("mpp", "::"), ("dextents", "<"), ("cooperative_tensor", "<")):
+        return f"Metal 4 tensors ({name})"
+    if (name, following) in (("raytracing", "::"), ("raytracing", ";"), ("intersector", "<")):
+        return "ray tracing"
+    if following == "<" and name in ("imageblock", "visible_function_table", "intersection_function_table"):
+        return name
+    if name in ("ext_vector_type", "vector_size"):
+        return f"the attribute {name}; use vec<T, N>"
+    return f"logging ({name})" if name in ("os_log", "os_log_default") else None
+
+
+@cache
+def standard_names() -> dict[str, list[str]]:
+    """The headers that declare each name. Each header lists its own in its opening comment."""
+    names: dict[str, list[str]] = {}
+    for path in sorted((INCLUDE_DIRECTORY / "metal").glob("*.h")):
+        for line in path.read_text().partition("#pragma once")[0].splitlines():
+            for name in line.removeprefix("// Declares:").split() if line.startswith("// Declares:") else ():
+                names.setdefault(name, []).append(f"metal/{path.name}")
+    return names
