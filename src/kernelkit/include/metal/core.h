@@ -22,6 +22,21 @@ using ptrdiff_t = long;
 using intptr_t = long;
 using uintptr_t = ulong;
 
-namespace metal {}
+namespace metal {
+
+using __kk_metal::uchar;
+using __kk_metal::uint;
+using __kk_metal::ulong;
+using __kk_metal::ushort;
+
+struct half;
+struct bfloat;
+template <class T, int N> struct vec;
+template <class T, int N> struct packed_vec;
+
+namespace fast {}
+namespace precise {}
+
+}  // namespace metal
 
 }  // namespace __kk_metal
