@@ -31,7 +31,8 @@ template <_Kind its_kind, class Its, class ItsElement = Its, int its_width = 1> 
 _Described<_Integer, int> __describe(long);
 template <class T, bool = __is_class(T) || __is_union(T), class = void> struct _Builtin : _Described<_Other, T> {};
 template <class T>
-struct _Builtin<T, false, decltype(void(__detail::__describe(T())))> : _Described<_Integer, _If<__is_enum(T), int, T>> {};
+struct _Builtin<T, false, decltype(void(__detail::__describe(T())))>
+    : _Described<_Integer, _If<__is_enum(T), int, T>> {};
 
 template <class T> struct _Number : _Builtin<T> {};
 template <class T> struct _Number<T&> : _Number<T> {};
@@ -70,7 +71,8 @@ template <class A, class B> auto __join() {
 template <class... Operands> struct _Joined { using type = void; };
 template <class A> struct _Joined<A> { using type = _If<__kind<A> == _Other, void, _Value<A>>; };
 template <class A, class... Rest> struct _Joined<A, A, Rest...> : _Joined<A, Rest...> {};
-template <class A, class B, class... Rest> struct _Joined<A, B, Rest...> : _Joined<decltype(__join<A, B>()), Rest...> {};
+template <class A, class B, class... Rest>
+struct _Joined<A, B, Rest...> : _Joined<decltype(__join<A, B>()), Rest...> {};
 template <class... Operands>
 using _Common = _When<!__same<typename _Joined<Operands...>::type, void>, typename _Joined<Operands...>::type>;
 

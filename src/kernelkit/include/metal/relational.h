@@ -54,8 +54,9 @@ template <class A, class B, class Condition, class Chosen = __detail::_Common<A,
           class T = __detail::_If<__detail::__is_vector<Condition>,
                                   __detail::_With<Condition, __detail::_Element<Chosen>>, Chosen>>
 __KK_METAL_FUNCTION constexpr T select(A if_false, B if_true, Condition condition) {
-    if constexpr (!__detail::__is_vector<Condition>) return condition ? T(if_true) : T(if_false);
-    else return __detail::__map<T>([](auto a, auto b, bool c) { return c ? b : a; }, T(if_false), T(if_true), condition);
+    auto choose = [](auto a, auto b, bool c) { return c ? b : a; };
+    if constexpr (!__detail::__is_vector<Condition>) return choose(T(if_false), T(if_true), condition);
+    else return __detail::__map<T>(choose, T(if_false), T(if_true), condition);
 }
 
 }  // namespace __kk_metal::metal
