@@ -74,7 +74,12 @@ template <class T> struct _Listed {
     __KK_METAL_FUNCTION constexpr _Listed(Scalar scalar) : value(__convert<T>(scalar)) {}
 };
 
-template <class T, int N> struct _Components : _Fields<T, N> {
+// Three elements take the room of four.
+constexpr int __room_for(int count) { return count <= 2 ? count : 2 * __room_for((count + 1) / 2); }
+
+// NVRTC makes one wide load of a whole vector that is copied, but not of its components. So reads start with a copy.
+template <class T, int N, bool is_packed>
+struct alignas(sizeof(T) * (is_packed ? 1 : __room_for(N))) _Components : _Fields<T, N> {
     _Components() = default;
 
     template <class Scalar, _When<__is_number<Scalar>> = 0>
@@ -107,14 +112,23 @@ template <class T, int N> struct _Components : _Fields<T, N> {
 
     template <class Vector, _When<__is_vector<Vector> && __width<Vector> == N && !__same<_Element<Vector>, T>> = 0>
     __KK_METAL_FUNCTION explicit constexpr _Components(const Vector& other) : _Fields<T, N>{} {
-        __fill<T, N>(*this, [](_Element<Vector> component) { return __convert<T>(component); }, other);
+        _Value<Vector> copy = other;
+        __fill<T, N>(*this, [](_Element<Vector> component) { return __convert<T>(component); }, copy);
     }
 
     __KK_METAL_FUNCTION constexpr T& operator[](int i) {
         if (__builtin_is_constant_evaluated()) return const_cast<T&>(__by_name(i));
         return reinterpret_cast<T*>(this)[i];
     }
-    __KK_METAL_FUNCTION constexpr const T& operator[](int i) const {
+    // Metal gives no address to an element of a vector that is not packed.
+    __KK_METAL_FUNCTION constexpr _If<is_packed, const T&, T> operator[](int i) const {
+#ifndef __KERNELKIT_CPU__
+        if constexpr (!is_packed && N > 1 && N <= 4) {
+            _Components copy = *this;
+            T first = copy.x, second = copy.y, third = copy.__by_name(2), fourth = copy.__by_name(3);
+            return i == 0 ? first : i == 1 ? second : i == 2 ? third : fourth;
+        }
+#endif
         if (__builtin_is_constant_evaluated()) return __by_name(i);
         return reinterpret_cast<const T*>(this)[i];
     }
@@ -125,7 +139,8 @@ template <class T, int N> struct _Components : _Fields<T, N> {
 
     template <int... indices> __KK_METAL_FUNCTION constexpr const vec<T, sizeof...(indices)> _swizzle() const {
         static_assert(((indices < N) && ...), "the swizzle names a component that this vector does not have");
-        return vec<T, sizeof...(indices)>(__by_name(indices)...);
+        _Components copy = *this;
+        return vec<T, sizeof...(indices)>(copy.__by_name(indices)...);
     }
     template <int... indices> __KK_METAL_FUNCTION constexpr auto _swizzled() {
         return __refer<T, N, indices...>(*this);

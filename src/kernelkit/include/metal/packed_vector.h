@@ -12,12 +12,12 @@
 
 namespace __kk_metal::metal {
 
-template <class T, int N> struct packed_vec : __detail::_Components<T, N> {
-    using __detail::_Components<T, N>::_Components;
+template <class T, int N> struct packed_vec : __detail::_Components<T, N, true> {
+    using __detail::_Components<T, N, true>::_Components;
     packed_vec() = default;
 
     template <class = void>
-    __KK_METAL_FUNCTION packed_vec(const volatile packed_vec& other) : __detail::_Components<T, N>(other) {}
+    __KK_METAL_FUNCTION packed_vec(const volatile packed_vec& other) : __detail::_Components<T, N, true>(other) {}
     template <class = void> __KK_METAL_FUNCTION void operator=(packed_vec other) volatile {
         __detail::__fill<T, N>(*this, [](T component) { return component; }, other);
     }

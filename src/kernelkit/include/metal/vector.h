@@ -7,15 +7,12 @@
 
 namespace __kk_metal::metal {
 
-// Three elements take the room of four.
-template <class T, int N>
-struct alignas(sizeof(T) * (N <= 2 ? N : N <= 4 ? 4 : N <= 8 ? 8 : N <= 16 ? 16 : 32)) vec
-    : __detail::_Components<T, N> {
-    using __detail::_Components<T, N>::_Components;
+template <class T, int N> struct vec : __detail::_Components<T, N, false> {
+    using __detail::_Components<T, N, false>::_Components;
     vec() = default;
 
     template <class = void>
-    __KK_METAL_FUNCTION vec(const volatile vec& other) : __detail::_Components<T, N>(other) {}
+    __KK_METAL_FUNCTION vec(const volatile vec& other) : __detail::_Components<T, N, false>(other) {}
     template <class = void> __KK_METAL_FUNCTION void operator=(vec other) volatile {
         __detail::__fill<T, N>(*this, [](T component) { return component; }, other);
     }
