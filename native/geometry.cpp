@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "refusal.h"
 
@@ -53,7 +54,44 @@ std::int64_t blocks_for(std::int64_t threads, std::int64_t block) {
     return 1 + (block & (block - 1) ? (threads - 1) / block : (threads - 1) >> __builtin_ctzll(block));
 }
 
+// The bytes that `shared=` gives to `[[threadgroup(index)]]`. A plain number serves a kernel that has only one.
+std::int64_t threadgroup_bytes(PyObject* shared, std::uint32_t index, std::size_t count) {
+    if (!shared) return 0;
+    if (PyTuple_Check(shared) || PyList_Check(shared)) {
+        if (index >= PySequence_Fast_GET_SIZE(shared)) throw Refusal{"few sizes", 0, index};
+        return read_count(nb::borrow(PySequence_Fast_GET_ITEM(shared, index)).ptr(), "bad sizes");
+    }
+    const std::int64_t bytes = read_count(shared, "bad sizes");
+    if (bytes && count > 1) throw Refusal{"one size", 0, std::int64_t(count)};
+    return bytes;
+}
+
 }  // namespace
+
+Geometry resolve_dispatch(GeometryRequest request, const Limits& limits, const Dispatch& dispatch, char* parameters) {
+    PyObject* shared = std::exchange(request.shared, nullptr);
+    Geometry geometry = resolve_geometry(request, limits);
+    auto* hidden = reinterpret_cast<std::uint32_t*>(parameters + dispatch.position);
+    hidden[3] = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+        const std::int64_t threads = geometry.threads[axis];
+        if (threads > dispatch.most_threads) throw Refusal{"threads axis", axis, threads, dispatch.most_threads};
+        hidden[axis] = threads;
+        hidden[3] |= (threads != geometry.grid[axis] * geometry.block[axis]) << axis;
+    }
+    std::uint32_t* end = hidden + 4;
+    for (const std::uint32_t index : dispatch.threadgroups) {
+        const std::int64_t bytes = threadgroup_bytes(shared, index, dispatch.threadgroups.size());
+        if (bytes > limits.shared_bytes) throw Refusal{"shared size", 0, bytes, limits.shared_bytes};
+        *end++ = geometry.shared_bytes += (bytes + 15) & -16;
+    }
+    if (geometry.shared_bytes > limits.shared_bytes)
+        throw Refusal{"shared size", 0, geometry.shared_bytes, limits.shared_bytes};
+    if (shared && dispatch.threadgroups.empty() && !PyTuple_Check(shared) && !PyList_Check(shared))
+        if (const std::int64_t bytes = read_count(shared, "bad sizes"); bytes > limits.shared_bytes)
+            throw Refusal{"shared size", 0, bytes, limits.shared_bytes};
+    return geometry;
+}
 
 Geometry resolve_geometry(const GeometryRequest& request, const Limits& limits) {
     if (!request.grid == !request.threads) throw Refusal{"grid or threads"};

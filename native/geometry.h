@@ -15,7 +15,15 @@ struct GeometryRequest {
     PyObject *grid = nullptr, *threads = nullptr, *block = nullptr, *shared = nullptr;
 };
 
-// Throws a Refusal.
+// What a Metal kernel is told of its launch, in parameters of its own: see Interface in _lang/metal/catalog.py.
+struct Dispatch {
+    std::uint32_t position;  // of those, in the parameter bytes
+    std::vector<std::uint32_t> threadgroups;
+    std::int64_t most_threads;
+};
+
+// These throw a Refusal.
 Geometry resolve_geometry(const GeometryRequest& request, const Limits& limits);
+Geometry resolve_dispatch(GeometryRequest request, const Limits& limits, const Dispatch& dispatch, char* parameters);
 
 }  // namespace kk

@@ -38,9 +38,22 @@ const char* check_array(const View& view, Slot& slot, int device) {
     if (!(view.flags & View::contiguous)) return "order";
     if (slot.written && !(view.flags & (View::writable | View::only_read))) return "read-only";
     if (view.bytes && view.address & (slot.alignment - 1)) return "alignment";
+    if (slot.is_padded_vector && view.flags & View::last_axis_of_3) return "rows of 3";
     const std::int64_t size = slot.element_size;
     if (size & (size - 1) ? view.bytes % size : view.bytes & (size - 1)) return "size";
     return needs_gradient(view) ? "gradient" : nullptr;
+}
+
+bool may_overlap(const View& a, const View& b) {
+    if ((a.flags | b.flags) & View::unchecked) return true;
+    return a.address + a.first < b.address + b.end && b.address + b.first < a.address + a.end;
+}
+
+bool reads_what_it_writes(const Binding* bindings, std::size_t count) {
+    for (const Binding* written = bindings; written != bindings + count; ++written)
+        for (const Binding* read = bindings; written->written && read != bindings + count; ++read)
+            if (!read->written && may_overlap(*read->view, *written->view)) return true;
+    return false;
 }
 
 QueueRef current_queue(const Plan& plan, const Library& library) {
@@ -186,9 +199,13 @@ void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& re
         }
         if (reason) throw Refusal{reason, std::int64_t(i)};
     }
-    const Launch launch{
-        *function, resolve_geometry(request, limits), packed, parameters.size(), parameter_offsets, bindings.data(),
-        bound};
+    if (assumes_no_overlap && reads_what_it_writes(bindings.data(), bound)) {
+        if (!careful) throw Refusal{"overlap"};
+        return careful->run(arguments, count, request, queue);
+    }
+    const Geometry geometry =
+        dispatch ? resolve_dispatch(request, limits, *dispatch, packed) : resolve_geometry(request, limits);
+    const Launch launch{*function, geometry, packed, parameters.size(), parameter_offsets, bindings.data(), bound};
     const Extent& grid = launch.geometry.grid;
     if (!grid[0] || !grid[1] || !grid[2]) return;
 
@@ -225,13 +242,19 @@ void bind_plans(nb::module_& module) {
         .value("bfloat", SlotKind::bfloat);
     const auto optional = nb::arg().none();
     nb::class_<Slot>(module, "Slot")
-        .def(nb::init<SlotKind, std::uint32_t, std::uint32_t, bool, std::uint32_t, std::int64_t, nb::object>(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), optional);
+        .def(nb::init<SlotKind, std::uint32_t, std::uint32_t, bool, std::uint32_t, std::int64_t, nb::object, bool>(),
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), optional, nb::arg());
     nb::class_<Plan>(module, "Plan")
         .def("__init__", init_plan)
         .def(
             "add_variable", [](Plan& self, Usage* usage, bool written) { self.variables.emplace_back(usage, written); },
             nb::keep_alive<1, 2>())
+        .def("set_dispatch",
+             [](Plan& self, std::uint32_t position, std::vector<std::uint32_t> threadgroups,
+                std::int64_t most_threads) { self.dispatch = Dispatch{position, threadgroups, most_threads}; })
+        .def(
+            "set_careful", [](Plan& self, Plan* careful) { self.careful = careful; }, nb::keep_alive<1, 2>())
+        .def_rw("assumes_no_overlap", &Plan::assumes_no_overlap)
         .def_rw("before", &Plan::before)
         .def_rw("after", &Plan::after)
         .def("run", run_plan, nb::arg(), optional, optional, optional, optional, optional);

@@ -1,6 +1,7 @@
 // A plan is Python's decision on how to check and pack one kernel's arguments for one device.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "geometry.h"
@@ -17,6 +18,7 @@ struct Slot {
     std::uint32_t alignment;
     std::int64_t element_size;
     nb::object accepts;                    // (dtype code) -> bool
+    bool is_padded_vector;                 // Metal's float3, which rows of three do not fit
     std::vector<std::uint32_t> accepted{};  // the codes that it has said yes to
 };
 
@@ -33,6 +35,11 @@ struct Plan {
     // The module's variables, which the kernel uses without their being arguments, and whether it may write them.
     std::vector<std::pair<Usage*, bool>> variables{};
     nb::object before{}, after{};  // (queue), around the launch
+    std::optional<Dispatch> dispatch{};
+    // Code that was compiled on the promise that nothing which it reads through a const pointer is written.
+    // Arguments that break the promise go to `careful`, once Python has made that plan.
+    bool assumes_no_overlap = false;
+    Plan* careful = nullptr;
 
     // Checks everything, then launches. Throws a Refusal if a check fails.
     void run(Argument* arguments, std::size_t count, const GeometryRequest& request, PyObject* queue);

@@ -90,6 +90,8 @@ bool read_numpy(View& view) {
     view.address = reinterpret_cast<std::uintptr_t>(array->data);
     view.bytes = element.size;
     for (int axis = 0; axis < array->ndim; ++axis) view.bytes *= array->shape[axis];
+    if (array->ndim && array->shape[array->ndim - 1] == 3) view.flags |= View::last_axis_of_3;
+    view.first = 0, view.end = view.bytes;
     return true;
 }
 
@@ -103,6 +105,8 @@ bool read_tensor(const dlpack::Tensor& tensor, View& view) {
     view.dtype = tensor.dtype;
     view.address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset;
     view.bytes = count * tensor.item_size();
+    if (tensor.ndim && tensor.shape[tensor.ndim - 1] == 3) view.flags |= View::last_axis_of_3;
+    view.first = 0, view.end = view.bytes;
     const int type = view.device >> 16;
     return (type == dlpack::cpu || type == dlpack::cuda) && (tensor.data || !count);
 }
@@ -157,7 +161,8 @@ void init_buffer(Buffer* self, int device, nb::object allocation, std::uintptr_t
                     dtype,        base + offset,
                     bytes,        library.is_none() ? nullptr : nb::cast<Library*>(library),
                     source.ptr(), usage.is_none() ? nullptr : nb::cast<Usage*>(usage),
-                    nullptr};
+                    nullptr,      0,
+                    bytes};
     new (self) Buffer{view, allocation, library, source, usage, offset};
 }
 
@@ -221,12 +226,16 @@ void bind_views(nb::module_& module) {
     const auto optional = nb::arg().none();
     nb::class_<Buffer>(module, "Buffer")
         .def("__init__", init_buffer, nb::arg(), optional, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             optional, optional, optional);
+             optional, optional, optional)
+        .def("_set_reach", [](Buffer& self, std::int64_t first, std::int64_t end) {
+            self.view.first = first, self.view.end = end;
+        });
     module.attr("ANY_DEVICE") = any_device;
     module.attr("CONTIGUOUS") = unsigned{View::contiguous};
     module.attr("WRITABLE") = unsigned{View::writable};
     module.attr("ONLY_READ") = unsigned{View::only_read};
     module.attr("PER_DEVICE") = unsigned{View::per_device};
+    module.attr("LAST_AXIS_OF_3") = unsigned{View::last_axis_of_3};
     module.attr("UNCHECKED") = unsigned{View::unchecked};
 }
 

@@ -24,7 +24,9 @@ constexpr int any_device = -1;
 struct View {
     // kk.strided sets `contiguous`, kk.readonly `only_read`, and kk.Pointer `unchecked`.
     // A kk.constant is `per_device`: its `source` is a dict of its copies, by device.
-    enum Flag : unsigned { contiguous = 1, writable = 2, only_read = 4, unchecked = 8, per_device = 16 };
+    enum Flag : unsigned {
+        contiguous = 1, writable = 2, only_read = 4, unchecked = 8, per_device = 16, last_axis_of_3 = 32
+    };
 
     int device;
     unsigned flags;
@@ -35,6 +37,8 @@ struct View {
     PyObject* source;        // the library's array
     Usage* usage;            // of kernelkit's own memory
     PyObject* object;        // the argument itself
+    // The bytes that it reaches, counted from `address`; known only of one that is `contiguous`.
+    std::int64_t first, end;
 };
 
 // The base class of kk.Array and its relatives: a view that has been read once and for all.

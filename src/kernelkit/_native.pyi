@@ -10,6 +10,7 @@ WRITABLE: int
 ONLY_READ: int
 PER_DEVICE: int
 UNCHECKED: int
+LAST_AXIS_OF_3: int
 device_keys: dict[object, int]
 
 class Refusal(Exception): ...
@@ -80,6 +81,7 @@ class Library:
     def read_by_exchange_api(self, capsule: object, /) -> None: ...
 
 class Buffer:
+    def _set_reach(self, first: int, end: int, /) -> None: ...
     def __init__(
         self,
         device: int,
@@ -105,12 +107,14 @@ class Slot:
         alignment: int,
         element_size: int,
         accepts: Callable[[int], bool] | None,
+        is_padded_vector: bool,
         /,
     ) -> None: ...
 
 class Plan:
     before: Callable[[Any], None]
     after: Callable[[Any], None]
+    assumes_no_overlap: bool
     def __init__(
         self,
         device: object,
@@ -127,6 +131,8 @@ class Plan:
         max_shared_bytes: int,
         /,
     ) -> None: ...
+    def set_dispatch(self, position: int, threadgroups: list[int], most_threads: int, /) -> None: ...
+    def set_careful(self, careful: Plan, /) -> None: ...
     def add_variable(self, usage: Usage, written: bool, /) -> None: ...
     def run(
         self,

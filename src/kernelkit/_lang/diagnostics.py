@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 
+from kernelkit._lang.metal.vocabulary import as_written
 from kernelkit._lang.probe import TRAILER_NAME
 from kernelkit._lang.unit import Unit
-from kernelkit.errors import CompileError
+from kernelkit.errors import CompileError, UnsupportedError
 
 # NVRTC writes `file(12): error: ...`, and the host compilers `file:12:5: error: ...`.
 _ERROR = re.compile(
     r"^(?P<file>.*?)(?:\((?P<line>\d+)\)|:(?P<line2>\d+)(?::\d+)?): (?:\w+ )?error(?: #[\w-]+)?: (?P<message>.*)$",
     re.MULTILINE,
 )
+_ADDED_ARGUMENT = re.compile(r"(?<=\()(?:const )?_Lanes&?(?:, )?")
 _MOST_ERRORS, _MOST_LOG_LINES = 5, 40
 
 
@@ -23,8 +25,14 @@ def _user_place(log: str, unit: Unit) -> tuple[str, int] | None:
     return (found[1] or found[4], int(found[2] or found[3])) if found else None
 
 
-def compile_error(log: str, unit: Unit, compiler: str) -> CompileError:
+def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | UnsupportedError:
     wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
+    if unit.metal:
+        log, wanted = _ADDED_ARGUMENT.sub("", as_written(log)), as_written(wanted).replace("__kernel", "")
+        for error in _ERROR.finditer(log):
+            for name, refusal in unit.metal.ambiguous_functions.items():
+                if "deleted" in error["message"] and name in error["message"]:
+                    return UnsupportedError(refusal)
     lines = [f"{compiler} cannot compile {wanted}:"]
     places = []
     for error in list(_ERROR.finditer(log))[:_MOST_ERRORS]:
@@ -50,7 +58,7 @@ def compile_error(log: str, unit: Unit, compiler: str) -> CompileError:
         places = []
     elif not places:
         lines[1:] = log.strip().splitlines()[:_MOST_LOG_LINES]
-    if not unit.words.isdisjoint(("main", "cudaMalloc")) or "<<<" in unit.text:
+    if not unit.metal and (not unit.words.isdisjoint(("main", "cudaMalloc")) or "<<<" in unit.text):
         lines.append("note: only device code can be compiled; put host code inside `#ifndef __CUDACC_RTC__`")
     file, line, text = places[0] if places else (next(iter(unit.sources.values())).name, None, None)
     return CompileError("\n".join(dict.fromkeys(lines)), file=file, line=line, text=text)

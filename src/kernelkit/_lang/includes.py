@@ -25,11 +25,11 @@ _NVIDIA_HEADER = re.compile(
 
 def digest_of_headers(unit: Unit, *folders: str) -> str:
     """Of the contents of kernelkit's own headers, as far as the unit can reach them."""
-    return _digest_of_folders(*folders, *["metal"] * any(map(is_metal_header, unit.system_headers)))
+    return digest_of_folders(*folders, *["metal"] * any(map(is_metal_header, unit.system_headers)))
 
 
 @cache
-def _digest_of_folders(*folders: str) -> str:
+def digest_of_folders(*folders: str) -> str:
     digest = hashlib.sha256((INCLUDE_DIRECTORY / "probe.h").read_bytes())
     for folder in folders:
         for path in sorted((INCLUDE_DIRECTORY / folder).rglob("*")):

@@ -113,7 +113,7 @@ class Preprocessor:
 
     def _include(self, line: list[Token], depth: int) -> None:
         literal = header_name(line[2:])
-        header = literal or header_name(self._expanded(line[2:]))
+        header = literal or header_name(self.expanded(line[2:]))
         if header is None:
             return self._complain(line[0], '#include takes "file" or <file>')
         found = self._includes.find(line[0].source, header)
@@ -141,7 +141,7 @@ class Preprocessor:
         if len(self.tokens) > MOST_TOKENS:
             raise text[0].error("the source expands past the limit of 10 million tokens")
 
-    def _expanded(self, tokens: list[Token]) -> list[Token]:
+    def expanded(self, tokens: list[Token]) -> list[Token]:
         expanded: list[Token] = []
         self._expander.expand(tokens, expanded)
         return expanded
@@ -156,7 +156,7 @@ class Preprocessor:
         if directive == "else":
             return True
         # A macro may expand to `defined(X)`, which compilers accept.
-        tokens = self._answer_questions(self._expanded(self._answer_questions(condition)))
+        tokens = self._answer_questions(self.expanded(self._answer_questions(condition)))
         try:
             return bool(evaluate([token.text for token in tokens]))
         except (ValueError, RecursionError):

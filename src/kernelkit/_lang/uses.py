@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import is_name
-
-if TYPE_CHECKING:
-    from kernelkit._lang.outline import Outline
 
 ASSIGNMENTS = frozenset({"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="})
 STEPS = ("++", "--")
 _PART_OF_A_TYPE = ("*", "&", "&&", "::", "<", ">", ">>", ",", "(", ")", "[", "]")
 _DECLARES = ("int", "unsigned", "long", "float", "double", "bool", "auto", "size_t")
 _CONTROL = ("if", "while", "switch", "for", "sizeof")
+
+
+class Code(Protocol):
+    @property
+    def syntax(self) -> Syntax: ...
+
+    def takes_only_values(self, function: str) -> bool: ...
 
 
 def may_be_unary(syntax: Syntax, index: int) -> bool:
@@ -42,9 +46,9 @@ def occurrences(syntax: Syntax, span: range, name: str) -> list[int]:
     return [index for index in span if texts[index] == name and texts[index - 1] not in (".", "->", "::", *_DECLARES)]
 
 
-def _takes_values(outline: Outline, opening: int) -> bool:
+def _takes_values(code: Code, opening: int) -> bool:
     """Whether the bracket belongs to a call that cannot bind a reference to its arguments and keep or write it."""
-    syntax, texts = outline.syntax, outline.syntax.texts
+    syntax, texts = code.syntax, code.syntax.texts
     callee = opening - 1
     if texts[callee] == ">":
         callee = next(
@@ -52,12 +56,12 @@ def _takes_values(outline: Outline, opening: int) -> bool:
         )
     if texts[opening] == "{" or texts[callee - 1] in (".", "->") or texts[callee] in (")", "]"):
         return False
-    return not is_name(texts[callee]) or outline.takes_only_values(texts[callee])
+    return not is_name(texts[callee]) or code.takes_only_values(texts[callee])
 
 
-def _is_only_read(outline: Outline, first: int, after: int) -> bool:
+def is_only_read(code: Code, first: int, after: int) -> bool:
     """Of the expression from `first` up to `after`, which may stand for the variable itself."""
-    syntax, texts = outline.syntax, outline.syntax.texts
+    syntax, texts = code.syntax, code.syntax.texts
     before, following = texts[first - 1], texts[after]
     if following in ("[", "->"):
         return True
@@ -73,12 +77,12 @@ def _is_only_read(outline: Outline, first: int, after: int) -> bool:
     is_group = texts[opening] == "(" and not (texts[opening - 1].isidentifier() or texts[opening - 1] == ">")
     is_cast = texts[opening - 1] == ">" and texts[opening - 2] in ("&", "&&")
     if is_group or is_cast:
-        return not is_cast and _is_only_read(outline, opening, end_of_members(syntax, syntax.closing(opening)))
-    return texts[opening] == "[" or _takes_values(outline, opening)
+        return not is_cast and is_only_read(code, opening, end_of_members(syntax, syntax.closing(opening)))
+    return texts[opening] == "[" or _takes_values(code, opening)
 
 
-def may_change(outline: Outline, span: range, name: str) -> bool:
+def may_change(code: Code, span: range, name: str) -> bool:
     """Whether `span` may write the variable, or get hold of its address."""
-    syntax = outline.syntax
+    syntax = code.syntax
     uses = occurrences(syntax, span, name)
-    return not all(_is_only_read(outline, index, end_of_members(syntax, index)) for index in uses)
+    return not all(is_only_read(code, index, end_of_members(syntax, index)) for index in uses)

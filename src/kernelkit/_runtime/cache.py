@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kernelkit import _environment
 from kernelkit._backends import base
@@ -22,11 +22,12 @@ from kernelkit.errors import Error
 
 _log = logging.getLogger("kernelkit")
 _MOST_IN_MEMORY, _MOST_BYTES_IN_MEMORY = 256, 64 << 20
+_TEXT = "text-"  # starts the keys of what is no compiled kernel
 
 
 @dataclass(frozen=True)
 class CacheInfo:
-    entries: int  # on disk
+    entries: int  # compiled kernels on disk
     bytes: int
     hits: int  # in this process
     compiles: int
@@ -136,10 +137,40 @@ def build(compiler: base.Compiler, unit: Unit, options: base.Options) -> Built:
         return Built(key, artifact, False)
 
 
+def _text_key(identity: object) -> str:
+    return _TEXT + hashlib.sha256(repr((__version__, _own_code(), identity)).encode()).hexdigest()
+
+
+def recall(identity: object) -> Any:
+    """What `keep` stored under the same `repr`, or None."""
+    key, disk = _text_key(identity), _disk()
+    try:
+        if (data := _recent.get(key)) is None:
+            disk.check_private()
+            data = disk.read(key)
+    except OSError as error:
+        _warn(disk, error)
+    return None if data is None else json.loads(data)
+
+
+def keep(identity: object, value: object) -> Any:
+    """Stores a step on the way to a compile, such as a translation, as JSON. Returns it as `recall` will."""
+    key, disk = _text_key(identity), _disk()
+    _remember(key, data := json.dumps(value).encode())
+    try:
+        disk.check_private()
+        disk.create()
+        disk.write(key, data, _environment.cache_size())
+    except OSError as error:
+        _warn(disk, error)
+    return json.loads(data)
+
+
 def info() -> CacheInfo:
     disk = _disk()
     sizes = disk.sizes()
-    return CacheInfo(len(sizes), sum(sizes), _counts["hits"], _counts["compiles"], disk.folder.parent)
+    entries = sum(not key.startswith(_TEXT) for key in sizes)
+    return CacheInfo(entries, sum(sizes.values()), _counts["hits"], _counts["compiles"], disk.folder.parent)
 
 
 def clear() -> None:

@@ -12,7 +12,10 @@ from kernelkit.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from kernelkit._lang.document import Document
+    from kernelkit._runtime.metal_code import MetalCode
     from kernelkit._runtime.modules import Modules
+    from kernelkit._runtime.recipe import Recipe
+    from kernelkit._runtime.specialization import Selection
 
 
 class Code:
@@ -22,6 +25,7 @@ class Code:
         self._is_program = is_program
         self._modules = [] if modules is None else [modules]
         self._documents: list[tuple[Mapping[str, str], Document]] = []
+        self._metal: dict[base.Compiler | None, MetalCode] = {}
 
     @property
     def modules(self) -> Modules:
@@ -39,14 +43,41 @@ class Code:
         defines = dict(sorted({**self.settings.defines, **macros}.items()))
         return Code(self.source, self.settings._replace(defines=defines), self._is_program, self.modules)
 
+    def suits(self, compiler: base.Compiler) -> bool:
+        """Metal is translated for a compiler that takes CUDA."""
+        language = self.settings.language
+        return language in compiler.languages or (language == "metal" and "cuda" in compiler.languages)
+
+    def _check_language(self, compiler: base.Compiler | None) -> None:
+        if not (self.suits(compiler) if compiler else self.settings.language != "ptx"):
+            name = {"cuda": "CUDA", "metal": "Metal", "ptx": "PTX"}[self.settings.language]
+            raise UnsupportedError(f"{name} source cannot run {f'on {compiler.target}' if compiler else 'here'}")
+
+    def recipe(self, selection: Selection, in_shared_module: bool = False) -> Recipe:
+        if self.settings.language == "metal":
+            from kernelkit._runtime.metal_recipe import MetalRecipe
+
+            return MetalRecipe(self, selection, in_shared_module)
+        from kernelkit._runtime.cuda_recipe import CudaRecipe
+
+        return CudaRecipe(self, selection, in_shared_module)
+
+    def metal(self, compiler: base.Compiler | None = None) -> MetalCode:
+        """With no compiler, as the translator reads it."""
+        from kernelkit._runtime.metal_code import MetalCode
+
+        self._check_language(compiler)
+        reader = compiler if compiler and "metal" in compiler.languages else None
+        if reader not in self._metal:
+            self._metal.setdefault(reader, MetalCode(self.source, self.settings, reader))
+        return self._metal[reader]
+
     def document(self, compiler: base.Compiler | None = None) -> Document:
         """With no compiler, as for an sm_90 card. Compilers share one unless the source tells them apart."""
         from kernelkit._lang.document import Document
 
-        language, options = self.settings.language, self.settings.options
-        if language not in (compiler.languages if compiler else ("cuda",)):
-            name = {"cuda": "CUDA", "metal": "Metal", "ptx": "PTX"}[language]
-            raise UnsupportedError(f"{name} source cannot run {f'on {compiler.target}' if compiler else 'here'}")
+        options = self.settings.options
+        self._check_language(compiler)
         macros = {**base.SM_90_MACROS, **macros_in(options.flags)}
         if compiler:
             macros = {**compiler.macros, **macros_in(compiler.own_flags(options))}

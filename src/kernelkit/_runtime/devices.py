@@ -24,7 +24,8 @@ def _import_the_rest() -> None:
     """What a first launch needs takes about as long to import as a driver takes to start."""
     importlib.import_module("kernelkit._backends.cuda.device")
     importlib.import_module("kernelkit._runtime.modules")
-    importlib.import_module("kernelkit._runtime.instances").cache.warm_up()
+    importlib.import_module("kernelkit._runtime.instances")
+    importlib.import_module("kernelkit._runtime.cuda_recipe").cache.warm_up()
 
 
 def _cpu(wanted: int | None) -> list[base.Device]:
@@ -33,13 +34,18 @@ def _cpu(wanted: int | None) -> list[base.Device]:
     return discover()
 
 
-def _no_metal(wanted: int | None) -> list[base.Device]:
-    raise DeviceError("this release of kernelkit has no back end for Apple GPUs")
+def _metal(wanted: int | None) -> list[base.Device]:
+    from kernelkit._backends.metal.api import open_gpu
+
+    open_gpu()  # a machine without one is spared the other imports
+    from kernelkit._backends.metal.device import discover
+
+    return discover()
 
 
 # Best first. Each gives its devices, or raises a DeviceError that says why it has none.
 # It is told the ordinal of one that is about to be used, if any, and may start that early.
-KINDS: dict[str, Callable[[int | None], list[base.Device]]] = {"cuda": _cuda, "metal": _no_metal, "cpu": _cpu}
+KINDS: dict[str, Callable[[int | None], list[base.Device]]] = {"cuda": _cuda, "metal": _metal, "cpu": _cpu}
 _KIND_OF_DLPACK_TYPE = {1: "cpu", 2: "cuda", 8: "metal"}
 _by_key: dict[int, Device] = {}
 

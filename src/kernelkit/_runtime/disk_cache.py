@@ -78,11 +78,14 @@ class DiskCache:
             os.utime(path)  # eviction goes by this
         return data[32:]
 
+    def create(self) -> None:
+        self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, exist_ok=True)
+
     @contextmanager
     def building(self, key: str) -> Iterator[None]:
         """Held by one process or thread at a time for each key."""
-        self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(0o700, exist_ok=True)
+        self.create()
         path = self._path(f"{key}.lock")
         with _locked(path):
             try:
@@ -117,8 +120,8 @@ class DiskCache:
                 with suppress(OSError):
                     yield entry.path, entry.stat()
 
-    def sizes(self) -> list[int]:
-        return [status.st_size for path, status in self._files() if path.endswith(_SUFFIX)]
+    def sizes(self) -> dict[str, int]:
+        return {os.path.basename(path): status.st_size for path, status in self._files() if path.endswith(_SUFFIX)}
 
     def _evict(self, limit: int, goal: int) -> int:
         """Past `limit`, removes the least recently used entries down to `goal`. Returns the bytes left."""

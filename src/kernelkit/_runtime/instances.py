@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._lang import types
-from kernelkit._lang.document import Document
-from kernelkit._lang.outline import KernelDeclaration
-from kernelkit._lang.tokens import Edit
-from kernelkit._lang.unit import Unit
-from kernelkit._runtime import (
-    cache,
-    devices,
-    dtypes,
-    interop,
-    plan,
-    refusals,
-    specialization,
-    streams,
-    structs,
-    targets,
-)
-from kernelkit._runtime.code import Code
+from kernelkit._runtime import devices, dtypes, interop, plan, refusals, streams, structs, targets
+from kernelkit._runtime.recipe import Build, Recipe
 from kernelkit._runtime.view import View
 from kernelkit._runtime.wrappers import Constant, Pointer
-from kernelkit.errors import ArgumentError, CompileError, DeviceError, UnsupportedError
+from kernelkit.errors import ArgumentError, DeviceError, UnsupportedError
 
 _Variant = tuple[devices.Device, tuple[tuple[str, str], ...]]  # with the deduced types
 
@@ -49,22 +33,9 @@ class Compiled:
     from_cache: bool
 
 
-class Build(NamedTuple):
-    document: Document
-    unit: Unit
-    built: cache.Built
-    kernel: base.CompiledKernel
-    name: str
-    declaration: KernelDeclaration
-
-    def check_supported(self, target: str) -> None:
-        if self.kernel.unsupported:
-            raise UnsupportedError(f"{self.name} cannot run on {target}: it uses {self.kernel.unsupported}")
-
-
 class Instances:
-    def __init__(self, code: Code, selection: specialization.Selection, in_shared_module: bool) -> None:
-        self._code, self._selection, self._in_shared_module = code, selection, in_shared_module
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe, self._scalars = recipe, recipe.selection.scalars
         self._plans: dict[_Variant, plan.Plan] = {}
         self._unsupported: dict[_Variant, str] = {}
         self._routed: set[object] = set()
@@ -72,20 +43,12 @@ class Instances:
 
     @property
     def name(self) -> str:
-        return self._code.document().find(self._selection.name).name
+        return self._recipe.name
 
     @cached_property
     def signature(self) -> types.Signature:
-        document = self._code.document()
-        declaration = document.find(self._selection.name)
-        try:
-            specialization.template_arguments(self._selection, document, declaration, {})
-            is_open = bool(specialization.deducible(self._selection, declaration))
-        except ArgumentError:
-            is_open = True
-        if is_open:
-            free = (p for p in declaration.parameters if p.name not in self._selection.scalars)
-            return types.Signature(types.Parameter(p.name, p.type, p.writable) for p in free)
+        if (written := self._recipe.open_signature()) is not None:
+            return written
         for known in self._plans.values():
             return plan.signature_of(known.parameters)
         nvrtc, host = targets.compilers_for_signatures()
@@ -95,8 +58,9 @@ class Instances:
             return self.signature_from(host)
 
     def signature_from(self, compiler: base.Compiler) -> types.Signature:
-        parameters = self.build(compiler, {}).kernel.parameters
-        return plan.signature_of([(n, types.parse_type(d)) for n, d in parameters if n not in self._selection.scalars])
+        build = self.build(compiler, {})
+        listed = (each for each in build.kernel.parameters if each[0] not in (*self._scalars, *build.unlisted))
+        return plan.signature_of([(name, types.parse_type(description)) for name, description in listed])
 
     def compile(self, target: str | devices.Device | None) -> Compiled:
         compiler = targets.compiler_for(target)
@@ -107,43 +71,11 @@ class Instances:
         return Compiled(*figures, built.artifact.ptx, build.unit.text, built.from_cache)
 
     def build(self, compiler: base.Compiler, deduced: Mapping[str, str]) -> Build:
-        selection, options = self._selection, self._code.settings.options
-        document = self._code.document(compiler)
-        declaration = document.find(selection.name)
-        arguments, edits = specialization.template_arguments(selection, document, declaration, deduced)
-        is_shared = self._in_shared_module and not declaration.template
-        kernels = document.plain_kernels if is_shared else [(declaration, arguments)]
-        unit, *fallback = self._units(document, kernels, edits)
-        try:
-            built = cache.build(compiler, unit, options)
-        except CompileError:
-            if not fallback:
-                raise
-            built = cache.build(compiler, unit := fallback[0], options)
-        kernel = built.artifact.kernels[kernels.index((declaration, arguments))]
-        for name, description in kernel.parameters:
-            if name in selection.scalars:
-                plan.pack_fixed(declaration.name, name, types.parse_type(description), selection.scalars[name])
-        return Build(
-            document,
-            unit,
-            built,
-            kernel,
-            declaration.name + re.sub(r"[\w:]*__kk_default_.*::__kk_it", "...", arguments),
-            declaration,
-        )
-
-    def _units(
-        self, document: Document, kernels: list[tuple[KernelDeclaration, str]], edits: list[Edit]
-    ) -> Iterator[Unit]:
-        """Not every fixed scalar can be `constexpr`: not a half, nor one that is passed by reference."""
-        if not self._selection.scalars:
-            yield document.unit(kernels, edits)
-            return
-        for constant in (True, False):
-            yield document.unit(
-                kernels, edits + specialization.scalar_edits(self._selection, document, kernels[0][0], constant)
-            )
+        build = self._recipe.build(compiler, deduced)
+        for name, description in build.kernel.parameters:
+            if name in self._scalars:
+                plan.pack_fixed(build.name, name, types.parse_type(description), self._scalars[name])
+        return build
 
     def launch(
         self,
@@ -154,6 +86,7 @@ class Instances:
         stream: object,
     ) -> None:
         """Also teaches `launcher` the plan, so that the next such call needs no Python."""
+        arguments = self._recipe.listed(arguments)
         chosen = _device_for(arguments, stream) if device is None else devices.device_to_use(device)
         queue = None if stream is None else streams.queue_of(stream, chosen._backend)
         deduced, deciders = self._deduce(chosen, arguments)
@@ -169,31 +102,23 @@ class Instances:
     def _make_plan(self, variant: _Variant) -> plan.Plan:
         if variant in self._unsupported:
             raise UnsupportedError(self._unsupported[variant])
-        device, deduced = variant
-        backend = device._backend
         try:
-            build = self.build(backend.compiler, dict(deduced))
-            build.check_supported(backend.spec)
+            return self._plans.setdefault(variant, _plan_for(self._recipe, variant, may_overlap=False))
         except UnsupportedError as error:
             self._unsupported[variant] = str(error)  # first_of asks again on every call
             raise
-        loaded = self._code.modules.load(backend, build.built, build.document.outline.variables)
-        mirror = loaded.mirror_for(build.name, build.document.outline.variables_for(build.declaration.name))
-        created = plan.Plan(build.name, device, build.kernel, loaded, mirror, self._selection.scalars)
-        return self._plans.setdefault(variant, created)
 
     def _deduce(self, device: devices.Device, arguments: Sequence[object]) -> tuple[dict[str, str], dict[int, int]]:
         """The open type parameters, and the dtype at each position that decided one."""
         if device not in self._deducible:
-            declaration = self._code.document(device._backend.compiler).find(self._selection.name)
-            self._deducible[device] = specialization.deducible(self._selection, declaration)
+            self._deducible[device] = self._recipe.deducible(device._backend.compiler)
         deduced, deciders = {}, {}
         for name, positions in self._deducible[device].items():
             if positions[-1] >= len(arguments):
                 raise plan.count_error(self.name, self.signature, len(arguments))
             for position in positions:
                 if (code := self._dtype_at(position, arguments[position])) is not None:
-                    deduced[name], deciders[position] = dtypes.CXX_TYPES[dtypes.name_of(code)], code
+                    deduced[name], deciders[position] = self._recipe.type_for(dtypes.name_of(code)), code
                     break
         return deduced, deciders
 
@@ -203,12 +128,23 @@ class Instances:
             return None
         try:
             view: View = value._host if isinstance(value, Constant) else interop.view_of(value)
-            if (name := dtypes.name_of(view._code)) not in dtypes.CXX_TYPES:
-                raise ArgumentError(f"no C++ type follows from {name}; give it with .specialize()")
+            self._recipe.type_for(dtypes.name_of(view._code))
         except ArgumentError as error:
             parameter = self.signature[position]
             raise refusals.argument_error(self.name, parameter.name, parameter.type, error) from None
         return view._code
+
+
+def _plan_for(recipe: Recipe, variant: _Variant, may_overlap: bool) -> plan.Plan:
+    device, deduced = variant
+    backend = device._backend
+    build = recipe.build(backend.compiler, dict(deduced), may_overlap)
+    build.check_supported(backend.spec)
+    if unset := build.unit.metal and build.unit.metal.unset_constants:
+        values = ", ".join(f"{name}=..." for name in unset)
+        raise ArgumentError(f"{build.name}: a function constant has no value; give it with .specialize({values})")
+    loaded = recipe.code.modules.load(backend, build.built, build.variables)
+    return plan.Plan(build, device, loaded, recipe.selection.scalars, partial(_plan_for, recipe, variant, True))
 
 
 def _device_for(arguments: Sequence[object], stream: object) -> devices.Device:

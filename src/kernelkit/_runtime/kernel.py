@@ -35,12 +35,12 @@ class Kernel(_native.Launcher):
         # Imported late, so that a library which only defines kernels starts quickly.
         from kernelkit._runtime.instances import Instances
 
-        return Instances(self._code, self._selection, self._in_shared_module)
+        return Instances(self._code.recipe(self._selection, self._in_shared_module))
 
     @property
     def devices(self) -> list[Device]:
         """The devices present that take its language, best first."""
-        return [each for each in devices() if self._code.settings.language in each._backend.compiler.languages]
+        return [each for each in devices() if self._code.suits(each._backend.compiler)]
 
     @property
     def signature(self) -> Signature:
@@ -48,14 +48,14 @@ class Kernel(_native.Launcher):
         return self._instances.signature
 
     def specialize(self, /, **values: Any) -> Kernel:
-        """This kernel with template parameters, macros or scalar parameters fixed at compile time."""
+        """This kernel with template parameters, function constants, macros or scalar parameters fixed at compile time."""
         key = " ".join([f"{name}={specialization.identity_of(values[name])}" for name in sorted(values)])
         if (known := self._recent.get(key)) is not None:
             return known
         if not values:
             return self
         if (known := self._specialized.get(key)) is None:
-            selection, macros = specialization.extend(self._selection, self._code.document(), values)
+            selection, macros = self._code.recipe(self._selection).extended(values)
             known = self._specialized.setdefault(key, Kernel(self._code.with_macros(macros), selection, False))
         if len(self._recent) >= _RECENT_SPECIALIZATIONS:
             self._recent.pop(next(iter(self._recent.copy())), None)
@@ -72,7 +72,7 @@ class Kernel(_native.Launcher):
         grid: Extent | None = None,
         threads: Extent | None = None,
         block: Extent | None = None,
-        shared: int | None = 0,
+        shared: Extent | None = 0,
         cluster: Extent | None = None,
         stream: Any = None,
         device: str | Device | None = None,
@@ -100,5 +100,6 @@ class Kernel(_native.Launcher):
             name = self._instances.name
         except Error:
             name = selection.name or f"in {self._code.source.name}"
-        values = "".join(f" {key}={value}" for key, value in {**selection.template_values, **selection.scalars}.items())
+        fixed = {**selection.template_values, **selection.constants, **selection.scalars}
+        values = "".join(f" {key}={value}" for key, value in fixed.items())
         return f"<kernelkit kernel {name}{values}>"

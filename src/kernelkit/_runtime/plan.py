@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,8 @@ from kernelkit._lang.sizes import align_up
 from kernelkit._runtime import elements, interop, refusals, structs
 from kernelkit._runtime.devices import Device
 from kernelkit._runtime.lending import Loan
-from kernelkit._runtime.modules import LoadedModule, Mirror
+from kernelkit._runtime.modules import LoadedModule
+from kernelkit._runtime.recipe import Build
 from kernelkit._runtime.view import View
 from kernelkit._runtime.wrappers import Constant, Pointer
 from kernelkit.errors import ArgumentError, LaunchError, UnsupportedError
@@ -37,10 +38,12 @@ def _slot_kind(type_: types.Type) -> _native.SlotKind:
 def _slot(leaf: structs.Leaf) -> _native.Slot:
     type_, kind = leaf.type, _slot_kind(leaf.type)
     if not isinstance(type_, types.Pointer):
-        return _native.Slot(kind, leaf.position, type_.size, False, 1, 1, None)
+        return _native.Slot(kind, leaf.position, type_.size, False, 1, 1, None, False)
     pointee = type_.pointee
     accepts = partial(elements.accepts, pointee)
-    return _native.Slot(kind, leaf.position, type_.size, type_.writable, pointee.align, pointee.size or 1, accepts)
+    is_padded = isinstance(pointee, types.Struct) and pointee.is_padded_vector
+    sizes = pointee.align, pointee.size or 1
+    return _native.Slot(kind, leaf.position, type_.size, type_.writable, *sizes, accepts, is_padded)
 
 
 def pack_fixed(kernel: str, name: str, type_: types.Type, value: object) -> bytes:
@@ -74,13 +77,16 @@ def count_error(kernel: str, signature: types.Signature, count: int) -> Argument
 class Plan:
     def __init__(
         self,
-        kernel: str,
+        build: Build,
         device: Device,
-        compiled: base.CompiledKernel,
         loaded: LoadedModule,
-        mirror: Mirror,
         fixed: Mapping[str, object],
+        make_careful: Callable[[], Plan],
     ) -> None:
+        """`make_careful` gives the plan for arguments that overlap, should this one's code assume that none do."""
+        kernel, compiled, metal = build.name, build.kernel, build.unit.metal
+        mirror = loaded.mirror_for(kernel, build.used_variables)
+        self._make_careful = make_careful
         self.kernel, self.device, self._loaded, self._mirror = kernel, device, loaded, mirror
         self.parameters: Parameters = []
         self._leaves: list[structs.Leaf] = []
@@ -90,14 +96,14 @@ class Plan:
             offsets.append(align_up(len(packed), type_.align))
             packed += bytes(offsets[-1] - len(packed))
             packed += pack_fixed(kernel, name, type_, fixed[name]) if name in fixed else bytes(type_.size)
-            if name not in fixed:
+            if name not in fixed and name not in build.unlisted:
                 self.parameters.append((name, type_))
                 self._leaves += structs.leaves_of(type_, name, offsets[-1])
         for leaf in self._leaves:
             if isinstance(leaf.type, types.Reference):
                 raise UnsupportedError(f"{kernel}: {leaf.path} is a reference; take a value or a pointer instead")
         self._is_flat = not any(
-            isinstance(type_, types.Struct) or structs.is_raw(type_) for _, type_ in self.parameters
+            isinstance(type_, types.Struct | types.FixedArray) or structs.is_raw(type_) for _, type_ in self.parameters
         )
         self._pointers = [n for n, leaf in enumerate(self._leaves) if isinstance(leaf.type, types.Pointer)]
         backend = device._backend
@@ -111,12 +117,15 @@ class Plan:
             [_slot(leaf) for leaf in self._leaves],
             bytes(packed),
             offsets,
-            backend.limits.max_grid,
+            [min(limit, metal.most_groups) if metal else limit for limit in backend.limits.max_grid],
             backend.limits.max_block,
             function.max_threads,
             function.max_dynamic_shared_bytes,
         )
         loaded.attach_variables(self.native, mirror)
+        if metal:
+            self.native.set_dispatch(offsets[-len(metal.hidden_parameters)], metal.threadgroups, metal.most_threads)
+            self.native.assumes_no_overlap = metal.assumes_no_overlap
 
     def teach(self, launcher: _native.Launcher, deciders: Mapping[int, int]) -> None:
         """Lets `launcher` run this plan alone, when the arguments at these positions have these dtypes."""
@@ -208,6 +217,9 @@ class Plan:
                 )
         except _native.Refusal as refusal:
             details = refusal.args
+        if details[0] == "overlap":
+            self.native.set_careful(self._make_careful().native)
+            return self._run(values, geometry, queue)
         if error := refusals.geometry_error(self.kernel, details, str(self.device), geometry):
             raise error
         reason, slot = details[:2]

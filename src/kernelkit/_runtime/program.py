@@ -23,12 +23,12 @@ class Program:
     @property
     def names(self) -> list[str]:
         """Its kernels' qualified names, in the order of the source."""
-        return list(self._code.document().definitions)
+        return self._code.recipe(specialization.Selection(None)).names()
 
     def __getitem__(self, name: str) -> Kernel:
         if not isinstance(name, str) or name not in self._kernels:
             selection = specialization.parse_name(name)
-            identity = self._code.document().find(selection.name).name, selection.written_arguments
+            identity = self._code.recipe(selection).name, selection.written_arguments
             created = Kernel(self._code, selection, in_shared_module=True)
             self._kernels[name] = self._kernels.setdefault(identity, created)
         return self._kernels[name]

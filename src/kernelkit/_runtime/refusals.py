@@ -55,6 +55,12 @@ def array_problem(reason: str, type_: types.Pointer, value: object) -> str:
     if reason == "alignment":
         remainder = value._place.address % pointee.align
         return f"the array is misaligned: it must be aligned to {pointee.align} bytes, and is {remainder} past that"
+    if reason == "rows of 3":
+        name = pointee.name
+        return (
+            f"the array's last axis has 3 elements, but Metal's {name} takes the room of 4; "
+            f"declare the pointer as packed_{name}*, or pad the rows"
+        )
     if reason == "size":
         return f"the array's size, {layout.nbytes} bytes, is no multiple of the {pointee.size} of {pointee}"
     return "the tensor has requires_grad, and a kernel would break the gradient; use .detach() or torch.no_grad()"
@@ -68,11 +74,15 @@ _MALFORMED = {
     "bad threads": "threads= takes one to three integers that are not negative, not {threads!r}",
     "bad block": "block= takes one to three positive integers, not {block!r}",
     "bad shared": "shared= takes a number of bytes, not {shared!r}",
+    "bad sizes": "shared= takes a number of bytes, or one for each [[threadgroup(n)]] by n, not {shared!r}",
+    "few sizes": "shared={shared!r} has no size for [[threadgroup({value})]]",
+    "one size": "it has {value} threadgroup arguments, so shared= takes a sequence of sizes by index, not {shared!r}",
 }
 _TOO_LARGE = {
     "block axis": "a block of {value} threads along {axis} is past the limit of {limit} on {device}",
     "block size": "a block of {value} threads is past this kernel's limit of {limit} on {device}",
     "grid axis": "a grid of {value} blocks along {axis} is past the limit of {limit} on {device}",
+    "threads axis": "{value} threads along {axis} are past the {limit} that the kernel's position types can count",
     "shared size": "{value} bytes of dynamic shared memory are past this kernel's limit of {limit} on {device}",
 }
 
@@ -82,7 +92,7 @@ def geometry_error(
 ) -> LaunchError | None:
     reason, axis, value, limit = refusal
     if reason in _MALFORMED:
-        return _MalformedLaunch(f"{kernel}: {_MALFORMED[reason].format(**keywords)}")
+        return _MalformedLaunch(f"{kernel}: {_MALFORMED[reason].format(value=value, **keywords)}")
     if reason not in _TOO_LARGE:
         return None
     figure = f"{value} or more" if value == sys.maxsize else value

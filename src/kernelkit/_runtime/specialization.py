@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,7 +18,10 @@ from kernelkit.errors import ArgumentError, KernelNotFound
 
 if TYPE_CHECKING:
     from kernelkit._lang.document import Document
+    from kernelkit._lang.metal import catalog
     from kernelkit._lang.outline import KernelDeclaration, TemplateParameter
+
+    Declaration = KernelDeclaration | catalog.Definition
 
 
 class Selection(NamedTuple):
@@ -28,6 +31,7 @@ class Selection(NamedTuple):
     written_arguments: tuple[str, ...] = ()  # as in "scale<float, 4>"
     template_values: Mapping[str, str] = MappingProxyType({})
     scalars: Mapping[str, object] = MappingProxyType({})
+    constants: Mapping[str, str] = MappingProxyType({})  # Metal's function constants
 
 
 def identity_of(value: object) -> str:
@@ -52,7 +56,7 @@ def parse_name(name: object) -> Selection:
     return Selection("".join(words).removeprefix("::"), tuple(map(syntax.spell, arguments)))
 
 
-def _template_text(parameter: TemplateParameter, value: object, kernel: str) -> str:
+def _template_text(parameter: TemplateParameter | catalog.TemplateParameter, value: object, kernel: str) -> str:
     label = f"{kernel}: {parameter.name}"
     if parameter.is_pack and isinstance(value, tuple | list):
         return ", ".join(_template_text(parameter, item, kernel) for item in value)
@@ -64,13 +68,17 @@ def _template_text(parameter: TemplateParameter, value: object, kernel: str) -> 
     return cxx_text(label, value)
 
 
-def _is_real(value: object) -> bool:
+def is_real(value: object) -> bool:
     return isinstance(value, numbers.Real | np.bool_) or (isinstance(value, np.generic) and "float" in value.dtype.name)
 
 
 def _type_text(value: object) -> object:
     """A dtype's name means that dtype."""
     return dtypes.CXX_TYPES.get(value, value) if isinstance(value, str) else value
+
+
+def as_macros(values: Mapping[str, object]) -> dict[str, str]:
+    return {name: cxx_text(name, _type_text(value)) for name, value in values.items()}
 
 
 def extend(selection: Selection, document: Document, values: Mapping[str, object]) -> tuple[Selection, dict[str, str]]:
@@ -81,7 +89,13 @@ def extend(selection: Selection, document: Document, values: Mapping[str, object
         # One of the macros may be what brings the kernel about.
         if not document.words.issuperset(values):
             raise
-        return selection, {name: cxx_text(name, _type_text(value)) for name, value in values.items()}
+        return selection, as_macros(values)
+    return sort_values(selection, declaration, values, document.could_be_macro)
+
+
+def sort_values(
+    selection: Selection, declaration: Declaration, values: Mapping[str, object], could_be_macro: Callable[[str], bool]
+) -> tuple[Selection, dict[str, str]]:
     kernel = declaration.name
     template = {parameter.name: parameter for parameter in declaration.template}
     parameters = {parameter.name: parameter for parameter in declaration.parameters}
@@ -90,21 +104,21 @@ def extend(selection: Selection, document: Document, values: Mapping[str, object
         if name in template:
             template_values[name] = _template_text(template[name], _type_text(value), kernel)
         elif name in parameters:
-            if parameters[name].is_pointer or not _is_real(value):
+            if parameters[name].is_pointer or not is_real(value):
                 raise ArgumentError(f"{kernel}: only a scalar parameter can be fixed, and only to a number: {name}")
             scalars[name] = value
-        elif document.could_be_macro(name):
+        elif could_be_macro(name):
             macros[name] = cxx_text(f"{kernel}: {name}", _type_text(value))
         else:
             known = ", ".join(filter(None, [*template, *(n for n, p in parameters.items() if not p.is_pointer)]))
             raise ArgumentError(
-                f"{kernel} has no template parameter, scalar parameter or macro {name!r}"
+                f"{kernel} has no template parameter, function constant, scalar parameter or macro {name!r}"
                 + f"; its parameters are {known}" * bool(known)
             )
-    return Selection(selection.name, selection.written_arguments, template_values, scalars), macros
+    return selection._replace(template_values=template_values, scalars=scalars), macros
 
 
-def _given(selection: Selection, declaration: KernelDeclaration) -> list[str | None]:
+def _given(selection: Selection, declaration: Declaration) -> list[str | None]:
     """The text of each template argument that the user has given."""
     written, template = list(selection.written_arguments), declaration.template
     if template and template[-1].is_pack and len(written) >= len(template):
@@ -117,7 +131,7 @@ def _given(selection: Selection, declaration: KernelDeclaration) -> list[str | N
     ]
 
 
-def deducible(selection: Selection, declaration: KernelDeclaration) -> dict[str, list[int]]:
+def deducible(selection: Selection, declaration: Declaration) -> dict[str, list[int]]:
     """The open type parameters that are used as `T*`, each with the positions of those arguments."""
     free = [parameter for parameter in declaration.parameters if parameter.name not in selection.scalars]
     found = {
@@ -128,24 +142,32 @@ def deducible(selection: Selection, declaration: KernelDeclaration) -> dict[str,
     return {name: positions for name, positions in found.items() if positions}
 
 
-def template_arguments(
-    selection: Selection, document: Document, declaration: KernelDeclaration, deduced: Mapping[str, str]
-) -> tuple[str, list[Edit]]:
-    """With their angle brackets (empty for a kernel that is no template), and what they need in the source."""
+def argument_texts(
+    selection: Selection, declaration: Declaration, deduced: Mapping[str, str], default: Callable[[list[str]], str]
+) -> list[str]:
+    """All but those at the end that have defaults. `default` spells out the one that follows the given ones."""
     template = declaration.template
     texts = [text or deduced.get(p.name) for p, text in zip(template, _given(selection, declaration), strict=True)]
     while texts and texts[-1] is None and (template[len(texts) - 1].default or template[len(texts) - 1].is_pack):
         texts.pop()
     known: list[str] = []
-    edits: list[Edit] = []
     for parameter, text in zip(template, texts, strict=False):
         if text is None and parameter.default is None:
             raise ArgumentError(
                 f"{declaration.name}: the template parameter {parameter.name} has no value; "
                 f"give it with .specialize({parameter.name}=...)"
             )
-        known.append(text or _default(document, declaration, known, edits))
-    return f"<{', '.join(known)}>" if template else "", edits
+        known.append(text or default(known))
+    return known
+
+
+def template_arguments(
+    selection: Selection, document: Document, declaration: KernelDeclaration, deduced: Mapping[str, str]
+) -> tuple[str, list[Edit]]:
+    """With their angle brackets (empty for a kernel that is no template), and what they need in the source."""
+    edits: list[Edit] = []
+    known = argument_texts(selection, declaration, deduced, lambda known: _default(document, declaration, known, edits))
+    return f"<{', '.join(known)}>" if declaration.template else "", edits
 
 
 def _default(document: Document, declaration: KernelDeclaration, earlier: list[str], edits: list[Edit]) -> str:
@@ -170,7 +192,7 @@ def _default(document: Document, declaration: KernelDeclaration, earlier: list[s
     return f"{'::'.join([*declaration.scope, holder])}<{', '.join(earlier)}>::__kk_it"
 
 
-def _literal(value: object) -> str | None:
+def literal_of(value: object) -> str | None:
     if isinstance(value, numbers.Integral | np.bool_):
         return cxx_text("", value) if -(1 << 63) <= int(value) < 1 << 64 else None
     number = float(value)  # type: ignore[arg-type]
@@ -188,7 +210,7 @@ def scalar_edits(
     syntax = document.outline.syntax
     types, values = "", ""
     for index, (name, value) in enumerate(selection.scalars.items()):
-        if literal := _literal(value):
+        if literal := literal_of(value):
             is_constant = constant and not may_change(document.outline, syntax.inside(declaration.body), name)
             types += f"using __kk_fixed_{index} = decltype({name}); "
             values += (

@@ -14,6 +14,8 @@ from kernelkit.errors import KernelNotFound
 
 def find_variable(code: Code, name: str, device: Device) -> Array:
     backend = device._backend
+    if code.settings.language == "metal":
+        raise KernelNotFound(f"{code.source.name} has no variable {name!r}; Metal has only constants at program scope")
     document = code.document(backend.compiler)
     declared = document.outline.variables
     fitting = [name] if name in declared else [each for each in declared if each.endswith(f"::{name}")]

@@ -30,7 +30,8 @@ class View(_native.Buffer):
         allocation = place.allocation
         self._device, self._place, self._code, self._layout = device, place, code, layout
         self._flags, self._library, self._source = flags, library, source
-        flags |= _native.CONTIGUOUS * layout.contiguous
+        is_packed = layout.contiguous
+        flags |= _native.CONTIGUOUS * is_packed | _native.LAST_AXIS_OF_3 * (layout.shape[-1:] == (3,))
         super().__init__(
             device._backend.key,
             allocation,
@@ -43,6 +44,8 @@ class View(_native.Buffer):
             source,
             allocation.usage,
         )
+        if not is_packed:
+            self._set_reach(layout.span.start, layout.span.stop)
 
     @classmethod
     def _allocate(cls, device: Device, shape: tuple[int, ...], code: int, itemsize: int) -> Self:

@@ -14,7 +14,7 @@ from kernelkit._lang.metal.preprocessing import MetalPreprocessor
 from kernelkit._lang.metal.stream import Attribute, Stream
 from kernelkit._lang.metal.vocabulary import OTHER_SPELLINGS, SCALARS
 from kernelkit._lang.source import Source
-from kernelkit._lang.tokens import is_name
+from kernelkit._lang.tokens import is_name, tokenize
 from kernelkit._lang.unit import labelled
 
 _MOST_INDEX = 30
@@ -43,6 +43,12 @@ class Library:
     @property
     def sources(self) -> dict[str, Source]:
         return labelled(dict.fromkeys([self.source, *filter(None, self.includes.looked_at.values())]))
+
+    def fragment(self, text: str, near: Declaration) -> Stream:
+        """Metal text from outside the source, such as a template argument. Its errors are reported at `near`."""
+        site = self.stream.sites[near.name or near.start]
+        tokens = self.preprocessor.expanded([site.replaced(token.text) for token in tokenize(text)])
+        return Stream(tokens, [site] * len(tokens))
 
     def spelled_out(self, name: str, depth: int = 8) -> list[str]:
         """The words, outside brackets, that a plain type alias stands for; any other word as it is."""

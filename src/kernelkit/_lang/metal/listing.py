@@ -47,7 +47,7 @@ def _definition(library: Library, kernel: Kernel) -> catalog.Definition:
     return catalog.Definition(kernel.name, template, [_buffer(library, each) for each in kernel.buffers])
 
 
-def _host_name(stream: Stream, declaration: Declaration, attribute: Attribute) -> str:
+def host_name(stream: Stream, declaration: Declaration, attribute: Attribute) -> str:
     literals = [token.text for token in attribute.arguments if token.text not in ("(", ")")]
     if not literals or not all(text.startswith('"') for text in literals):
         raise stream.error(declaration.span.start, "[[host_name]] takes a string")
@@ -71,7 +71,7 @@ def _match(pattern: list[str], words: list[str], unknown: set[str]) -> dict[str,
     return found
 
 
-def _arguments(stream: Stream, instance: Declaration, kernel: Kernel) -> list[str] | None:
+def instance_arguments(stream: Stream, instance: Declaration, kernel: Kernel) -> list[str] | None:
     """An instantiation's template arguments: those written, then those that its parameters show."""
     assert instance.name is not None
     has_list = stream.texts[instance.name + 1] == "<"
@@ -94,7 +94,7 @@ def _arguments(stream: Stream, instance: Declaration, kernel: Kernel) -> list[st
 
 def _instance(library: Library, instance: Declaration, templates: list[int]) -> catalog.Entry:
     fitting = [
-        (n, found) for n in templates if (found := _arguments(library.stream, instance, library.kernels[n])) is not None
+        (n, found) for n in templates if (found := instance_arguments(library.stream, instance, library.kernels[n])) is not None
     ]
     if len(fitting) > 1:
         raise library.stream.refusal(instance.span.start, f"overloaded kernel templates ({instance.names[0]})")
@@ -122,7 +122,7 @@ def _entries(library: Library) -> dict[str, catalog.Entry]:
             if declaration.template:
                 templates.setdefault(declaration.names[0], []).append(entry.definition)
                 continue
-        name = _host_name(stream, declaration, attribute) if attribute else library.kernels[entry.definition].name
+        name = host_name(stream, declaration, attribute) if attribute else library.kernels[entry.definition].name
         if entries.setdefault(name, entry) != entry:
             raise stream.error(declaration.span.start, f"there is already a kernel named {name}")
     instantiated = {entry.definition for entry in entries.values()}

@@ -34,6 +34,8 @@ def _unquote(literal: str) -> str:
 
 class MetalPreprocessor(Preprocessor):
     def __init__(self, includes: Includes, predefined: Mapping[str, str], given: Mapping[str, str]) -> None:
+        # Each file that was entered and each directive that was obeyed, with its depth of inclusion.
+        self.trail: list[tuple[int, Source | list[Token]]] = []
         self._pushed: dict[str, list[Macro | None]] = {}
         questions = {f"__has_{question}(name)": "0" for question in _CLANG_QUESTIONS}
         super().__init__(includes, {**questions, **predefined}, given)
@@ -43,12 +45,14 @@ class MetalPreprocessor(Preprocessor):
         end = sections[-1][-1].end if sections else 0
         if "/*" in source.text[end:] and not tokenize(source.text[end:] + "\n\n@"):
             raise source.error(source.text.index("/*", end), "this comment has no end")
+        self.trail.append((depth, source))
         super().run(source, depth)
 
     def _complain(self, token: Token, problem: str) -> None:
         raise token.error(problem)
 
     def _obey(self, directive: str, line: list[Token], depth: int) -> None:
+        self.trail.append((depth, line))
         if directive == "error":
             raise line[0].error(f"#error {spell(line[2:])}")
         if directive == "pragma":
@@ -110,7 +114,7 @@ class MetalPreprocessor(Preprocessor):
                 if operand[::2] != ["(", ")"] or not operand[1].startswith('"'):
                     raise site.error("_Pragma takes one string literal in parentheses")
                 pragma = [site.replaced(each.text) for each in tokenize(_unquote(operand[1]))]
-                replacement = self._expanded(self._loop_hint(site, pragma))
+                replacement = self.expanded(self._loop_hint(site, pragma))
             self.tokens += replacement
             self.sites += [site] * len(replacement)
 

@@ -66,6 +66,23 @@ class Stream(Syntax):
         """Those before each token of `span`, and those after its last."""
         return [each for index in range(span.start, span.stop + 1) for each in self.attributes.get(index, ())]
 
+    def list_opening(self, index: int) -> int | None:
+        """The `<` of the template arguments that a token closes, the outer one for a `>>`."""
+        if self.texts[index] not in (">", ">>"):
+            return None
+        found = None
+        for place in range(index - 1, max(self.enclosing(index), index - 1000), -1):
+            if self.texts[place] in (";", "{", "}") or (found and self.texts[index] == ">"):
+                break
+            if self.texts[place] == "<" and self.closing(place) == index:
+                found = place
+        return found
+
+    def ends_outer_list(self, index: int) -> bool:
+        """Whether template arguments start here whose `>>` also closes the list that they stand in."""
+        words = self.words(range(index, self.closing(index) + 1))
+        return words.count("<") < words.count(">") + 2 * words.count(">>")
+
     def _lift(self, tokens: list[Token], sites: list[Token]) -> list[Token]:
         partners = _partners(tokens, sites)
         kept: list[Token] = []

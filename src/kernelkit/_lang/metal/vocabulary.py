@@ -27,6 +27,11 @@ OTHER_SPELLINGS = {
     **{"unsigned": "uint", "signed char": "char", "size_t": "ulong", "ptrdiff_t": "long"},
 }
 
+_CUDA_SPELLINGS = {
+    **{"__half": "half", "__nv_bfloat16": "bfloat", "signed char": "int8_t", "unsigned char": "uchar"},
+    **{"unsigned short": "ushort", "unsigned int": "uint", "long long": "long", "unsigned long long": "ulong"},
+}
+
 # CUDA declares these everywhere. They get a prefix, so that Metal source can neither use nor clash with them.
 RENAMED = "__kk_own_"
 CUDA_NAMES = frozenset(
@@ -44,6 +49,12 @@ _TEMPLATES = frozenset(
     common_type vec_elements underlying_type alignment_of tensor""".split()  # noqa: SIM905
 )
 _TEMPLATE_PREFIXES = ("is_", "remove_", "add_", "make_", "simd_", "quad_", "texture", "depth")
+
+
+def in_metal(text: str) -> str:
+    """For a dtype or a number that has been spelled for CUDA."""
+    text = ", ".join(_CUDA_SPELLINGS.get(part, part) for part in text.split(", "))
+    return text.removeprefix("double") if text.startswith("double(") else text
 
 
 def as_written(text: str) -> str:

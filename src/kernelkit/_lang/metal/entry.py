@@ -1,0 +1,98 @@
+"""Turns a kernel into a `__global__` function: its buffers stay parameters, and all else becomes a variable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from kernelkit._lang.metal import positions
+from kernelkit._lang.metal.catalog import Interface
+from kernelkit._lang.metal.edits import Edits
+from kernelkit._lang.metal.kernels import Kernel, Parameter
+from kernelkit._lang.metal.vocabulary import SPACES
+
+_SCALAR_WORDS = {"const", "uint", "ushort", "unsigned", "int", "short", "uint32_t", "uint16_t"}
+
+
+class Entry:
+    def __init__(self, kernel: Kernel, edits: Edits, interface: Interface, in_warps: bool) -> None:
+        self.kernel, self.edits, self.interface, self.in_warps = kernel, edits, interface, in_warps
+        self.stream, self.texts = edits.stream, edits.stream.texts
+
+    def _sigil(self, parameter: Parameter) -> int | None:
+        """The `*` or `&` right before the name, apart from qualifiers; None in any less plain declarator."""
+        end = parameter.span.stop if parameter.name is None else parameter.name
+        found = [
+            index for index in self.stream.walk(range(parameter.span.start, end)) if self.texts[index] in ("*", "&")
+        ]
+        return found[-1] if found and end + 1 >= parameter.span.stop else None
+
+    def _type(self, parameter: Parameter) -> str:
+        text = self.edits.render(parameter.span, without=parameter.name)
+        is_array = parameter.name is not None and self.texts[parameter.name + 1] == "["
+        return f"_Decayed<{text}>" if is_array else text
+
+    def _name(self, parameter: Parameter) -> str:
+        return f"__kk_{parameter.label}" if parameter.name is None else self.edits.current(parameter.name)
+
+    def _buffer(self, parameter: Parameter, scalars: Mapping[str, str]) -> tuple[str, str]:
+        """Its new declaration, and the statement that gives the body what it expects."""
+        type_, name, sigil = self._type(parameter), self._name(parameter), self._sigil(parameter)
+        stored = f"__kk_given_{parameter.label}"
+        is_qualified = any(
+            word.startswith("__restrict") or word == "volatile" for word in self.stream.words(parameter.span)
+        )
+        is_apart = self.interface.assumes_no_overlap and parameter.is_const and not is_qualified
+        restrict = " __restrict__" * (is_apart and "coherent" not in self.stream.words(parameter.span))
+        if parameter.role == "pointer":
+            return f"{type_ if sigil else f'_Decayed<{type_}>'}{restrict} {name}", ""
+        if parameter.role == "reference":
+            return f"_Referred<{type_}>*{restrict} {stored}", f"auto& {name} = *{stored};"
+        plain = self.edits.render(range(parameter.span.start, sigil)) if sigil else f"const _Held<{type_}>"
+        if parameter.label in scalars:
+            return f"{plain} {stored}", f"{plain} {name} = static_cast<{plain}>({scalars[parameter.label]});"
+        if sigil:
+            return f"__grid_constant__ {plain} {name}", ""
+        return f"__grid_constant__ {plain} {stored}", f"auto& {name} = reinterpret_cast<{type_}>({stored});"
+
+    def _position(self, parameter: Parameter) -> str:
+        type_, values = self._type(parameter), positions.components(parameter.position or "", self.in_warps)
+        words = {self.texts[index] for index in parameter.span if index != parameter.name} - SPACES
+        value = values[0] if words <= _SCALAR_WORDS or not values[1:] else f"_position<{type_}>({', '.join(values)})"
+        return f"{type_} {self._name(parameter)} = {value};"
+
+    def _threadgroup(self, parameter: Parameter, index: int) -> str:
+        earlier = [number for number in self.interface.threadgroups if number < index]
+        address = "__kk_shared" + (f" + __kk_end_{earlier[-1]}" if earlier else "")
+        type_, name = self._type(parameter), self._name(parameter)
+        words = self.stream.words(parameter.span)
+        if "&" in words:
+            return f"auto& {name} = reinterpret_cast<{type_}>(*({address}));"
+        type_ = type_ if self._sigil(parameter) else f"_Decayed<{type_}>"
+        return f"{type_} {name} = reinterpret_cast<{type_}>({address});"
+
+    def rewrite(self, threadgroups: Mapping[str, int], scalars: Mapping[str, str], bounds: str, lanes: str) -> None:
+        """`lanes` is what the tracking of active lanes needs at the start."""
+        declaration, stream, edits = self.kernel.declaration, self.stream, self.edits
+        assert declaration.parameters is not None and declaration.body is not None and declaration.name is not None
+        used = set(stream.words(stream.inside(declaration.body)))
+        wanted = [each for each in self.kernel.parameters if each.label in used]
+        start = positions.preamble([each.position for each in wanted if each.position], self.in_warps)
+        if threadgroups:
+            start.append("extern __shared__ __align__(16) unsigned char __kk_shared[];")
+        replacements = []
+        for parameter in self.kernel.parameters:
+            declared, statement = self._buffer(parameter, scalars) if parameter.is_buffer else ("", "")
+            replacements.append(f"{declared}," if declared else "")
+            if parameter in wanted and parameter.role == "threadgroup":
+                statement = self._threadgroup(parameter, threadgroups[parameter.label])
+            elif parameter in wanted and parameter.position:
+                statement = self._position(parameter)
+            start.append(statement)
+        edits.erase(stream.inside(declaration.parameters))
+        for parameter, replacement in zip(self.kernel.parameters, replacements, strict=True):
+            edits.replace(parameter.span.start, replacement)
+        hidden = ", ".join(f"const unsigned {name}" for name in self.interface.hidden_parameters)
+        edits.prepend(stream.closing(declaration.parameters), f" {hidden}")
+        edits.erase(i for i in range(declaration.start, declaration.name) if self.texts[i] in ("static", "inline"))
+        edits.prepend(declaration.start, "__global__ " + f"__launch_bounds__({bounds}) " * bool(bounds))
+        edits.append(declaration.body, " " + " ".join(filter(None, [*start, lanes])))

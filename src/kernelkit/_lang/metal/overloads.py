@@ -1,0 +1,104 @@
+"""Overloads and specialisations that only address spaces tell apart. CUDA has one kind of pointer for all spaces.
+
+Copies that say the same for each space become one. Where they differ, no translation can choose among them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kernelkit._lang.metal.declarations import Declaration, declared_name, parameters_of
+from kernelkit._lang.metal.edits import Edits
+from kernelkit._lang.metal.reach import Part
+from kernelkit._lang.metal.stream import Stream
+from kernelkit._lang.metal.vocabulary import SPACES
+
+_Words = tuple[str, ...]
+_COMPARISONS = ("is_same", "is_same_v", "is_convertible", "is_convertible_v")
+_INCIDENTAL = {*SPACES, "const", "volatile", "inline", "static", "constexpr"}
+
+
+class _Copy(NamedTuple):
+    declaration: Declaration
+    spaces: _Words
+    constness: tuple[bool, ...]  # what is left of the differences between signatures
+    meaning: _Words
+
+
+def _bare(words: list[str]) -> _Words:
+    return tuple(word for word in words if word not in _INCIDENTAL)
+
+
+def _copy(stream: Stream, declaration: Declaration) -> tuple[object, _Copy] | None:
+    """With what it has in common with its rivals."""
+    texts, name = stream.texts, declaration.name
+    if name is None:
+        return None
+    renamed: dict[str, str] = {}
+    if declaration.parameters is not None:
+        spans = [stream.before(span, "=") for span in parameters_of(stream, declaration.parameters)]
+        names = [declared_name(stream, span) for span in spans]
+        renamed = {texts[place]: f"#{number}" for number, place in enumerate(names) if place is not None}
+        types = [[texts[index] for index in span if index != own] for span, own in zip(spans, names, strict=True)]
+        after = range(stream.closing(declaration.parameters) + 1, declaration.span.stop)
+        qualifiers = stream.before(after, "{", ":", "=", ";", "->")
+        types.append(["*", *stream.words(qualifiers)])
+        if declaration.is_member and SPACES.isdisjoint(types[-1]):
+            types[-1].append("thread")
+        label, rest = stream.words(range(name, declaration.parameters)), range(qualifiers.stop, after.stop)
+    elif declaration.kind == "type" and texts[name + 1] == "<":
+        types = list(map(stream.words, stream.split(stream.inside(name + 1))))
+        label, rest = [texts[name]], range(stream.closing(name + 1) + 1, declaration.span.stop)
+    else:
+        return None
+    is_indirect = [declaration.kind == "type" or not {"*", "&", "["}.isdisjoint(words) for words in types]
+    constness = tuple(
+        far and not {"const", "constant"}.isdisjoint(w) for far, w in zip(is_indirect, types, strict=True)
+    )
+    head = _bare(stream.words(declaration.template or range(0)))
+    family = declaration.scope, tuple(declaration.names[1:]), *label, head, *map(_bare, types), declaration.body is None
+    meaning = tuple(renamed.get(word, word) for word in _bare(stream.words(rest)))
+    spaces = tuple(word for words in types for word in words if word in SPACES)
+    return family, _Copy(declaration, spaces, constness, meaning)
+
+
+def _has_general_meaning(part: Part, specialisation: Declaration) -> bool:
+    """Whether a pointer of another space would have got something else from the primary template."""
+    rivals = (each for each in part.everything if each.kind == "type" and each.names[:1] == specialisation.names[:1])
+    primaries = (each for each in rivals if each.name and part.stream.texts[each.name + 1] != "<" and each.body)
+    return any(each.members or ":" in part.stream.words(range(each.start, each.body or 0)) for each in primaries)
+
+
+def merge_overloads(part: Part, edits: Edits) -> tuple[list[Declaration], dict[str, str]]:
+    """Returns the declarations that are gone, and why a call of each function that is now deleted is refused."""
+    stream, families = part.stream, dict[object, list[_Copy]]()
+    for index in part.places(_COMPARISONS):
+        if stream.texts[index + 1] == "<" and not SPACES.isdisjoint(stream.words(stream.inside(index + 1))):
+            raise stream.refusal(index, "comparing address spaces")
+    for declaration in part.everything:
+        if not declaration.stage and (found := _copy(stream, declaration)):
+            families.setdefault(found[0], []).append(found[1])
+    gone, refused = [], {}
+    for copies in families.values():
+        first, by_spaces = copies[0].declaration, dict[_Words, set[object]]()
+        for copy in copies:
+            by_spaces.setdefault(copy.spaces, set()).add((copy.constness, copy.meaning))
+        agree = len({copy.meaning for copy in copies}) == 1 or len({*map(frozenset, by_spaces.values())}) == 1
+        if first.kind == "type" and copies[0].spaces:
+            if not agree or (len(by_spaces) < 3 and _has_general_meaning(part, first)):
+                raise stream.refusal(first.span.start, f"specialising {first.names[0]} by address space")
+        if len(by_spaces) == 1:
+            continue
+        kept = {copy.constness: copy.declaration for copy in reversed(copies)}
+        for declaration in (copy.declaration for copy in copies):
+            if declaration not in kept.values():
+                edits.erase(declaration.span)
+                gone.append(declaration)
+            elif not agree and declaration.parameters is not None and declaration.name is not None:
+                after = range(stream.closing(declaration.parameters), declaration.span.stop)
+                edits.replace_all(range(stream.before(after[1:], "{", ":", ";").stop, after.stop), "= delete;")
+                declaration_name = stream.texts[declaration.name]
+                feature = f"overloads of {declaration_name} that do different things in different address spaces"
+                refused[declaration_name] = str(stream.refusal(declaration.name, feature))
+                gone.append(declaration)
+    return gone, refused

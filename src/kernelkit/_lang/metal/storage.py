@@ -1,0 +1,84 @@
+"""Where variables live. On a variable `threadgroup` means shared memory; on what a pointer points to, nothing."""
+
+from __future__ import annotations
+
+from kernelkit._lang.metal.declarations import declarators
+from kernelkit._lang.metal.edits import Edits
+from kernelkit._lang.metal.positions import POSITIONS
+from kernelkit._lang.metal.reach import Part
+from kernelkit._lang.metal.stream import Stream
+
+_SIGILS = ("*", "&", "&&")
+
+
+def _words_before(stream: Stream, start: int, name: int) -> list[str]:
+    """Of a declarator, without template arguments, but with what stands in the parentheses of `T (*name)[4]`."""
+    words = []
+    for index in stream.walk_declaration(range(start, name)):
+        encloses_name = stream.texts[index] == "(" and stream.closing(index) > name
+        words += _words_before(stream, index + 1, name) if encloses_name else [stream.texts[index]]
+    return words
+
+
+def _own_qualifiers(words: list[str]) -> list[str]:
+    """Those of the declared thing itself: all after the last `*` or `&`."""
+    return words[max((n + 1 for n, word in enumerate(words) if word in _SIGILS), default=0) :]
+
+
+def _statement_around(stream: Stream, index: int) -> range:
+    start = index
+    while stream.texts[start - 1] not in (";", "{", "}", ":", ""):
+        start -= 1
+    return stream.before(range(start, len(stream.tokens)), ";", "}")
+
+
+def _shared_types(part: Part) -> set[str]:
+    """`threadgroup`, and the aliases that carry it."""
+    stream, names = part.stream, {"threadgroup"}
+    for index in part.places(("typedef", "using")):
+        words = [stream.texts[place] for place in stream.walk_declaration(_statement_around(stream, index))]
+        if not names.isdisjoint(_own_qualifiers(words)):
+            found = declarators(stream, _statement_around(stream, index)) if "typedef" in words else [(index + 1, None)]
+            names.update(stream.texts[name] for name, _ in found if name is not None)
+    return names
+
+
+def _place_in_shared_memory(edits: Edits, statement: range, shared_types: set[str]) -> None:
+    stream = edits.stream
+    found = declarators(stream, statement)
+    if not found or found[0][0] is None or not {"typedef", "using", "return"}.isdisjoint(stream.words(statement[:2])):
+        return
+    specifiers = stream.before(range(statement.start, found[0][0]), *_SIGILS, "(")
+    common = _words_before(stream, specifiers.start, specifiers.stop)
+    if not all(word.isidentifier() or word in ("::", "<") for word in common):
+        return
+    type_text, was_shared = edits.render(specifiers), False
+    for number, (name, piece) in enumerate(found):
+        own = [] if name is None else _words_before(stream, max(piece.start, specifiers.stop), name)
+        is_shared = name is not None and not shared_types.isdisjoint(_own_qualifiers(common + own))
+        storage = ""
+        if name is not None and is_shared:
+            if stream.before(range(name, piece.stop), "=", "{", "(").stop < piece.stop:
+                raise stream.error(name, f"{stream.texts[name]} is in threadgroup memory, and takes no initialiser")
+            # Metal code casts these arrays to vectors freely.
+            storage = "__shared__ " + "__align__(16) " * (stream.texts[name + 1] == "[")
+        if number == 0:
+            edits.prepend(statement.start, storage)
+        elif is_shared or was_shared:
+            edits.replace(piece.start - 1, f"; {storage}{type_text}")
+        was_shared = is_shared
+
+
+def place_variables(part: Part, edits: Edits) -> None:
+    stream, shared_types = part.stream, _shared_types(part)
+    bodies = [stream.inside(each.body) for each in part.functions if each.body is not None]
+    places = (index for body in bodies for index in body if stream.texts[index] in shared_types)
+    statements = {_statement_around(stream, index) for index in places if stream.texts[stream.enclosing(index)] == "{"}
+    for statement in statements:
+        _place_in_shared_memory(edits, statement, shared_types)
+    for variable in (each for each in part.declarations if each.kind == "variable" and each.names):
+        if position := next((a.name for a in stream.attributes_in(variable.span[:-1]) if a.name in POSITIONS), None):
+            raise stream.refusal(variable.span.start, f"[[{position}]] at program scope; make it a kernel's parameter")
+        words = {word for text in stream.words(variable.span) for word in part.library.spelled_out(text)}
+        if words.isdisjoint(("constant", "constexpr", "const")) and len(variable.span) > 2:
+            raise stream.error(variable.span.start, f"{variable.names[0]} is at program scope, and so must be constant")

@@ -1,0 +1,76 @@
+// The active lanes of a SIMD group. _lang/metal/lanes.py makes each branch keep them up to date.
+#pragma once
+
+#include "core.h"
+
+namespace __kk_metal {
+
+struct _Lanes {
+    uint active;
+    // What warp operations wait for: the active lanes, and perhaps some that have ended. It stays the constant
+    // ~0u for as long as it can, since the GPU checks any other mask at run time.
+    uint members;
+    // These two are known once all is inlined, and only choose between instructions.
+    bool is_whole, repeats;
+
+#ifdef __KERNELKIT_CPU__
+    static __KK_METAL_FUNCTION uint own() { return ::__kk::fiber->lane; }
+    static __KK_METAL_FUNCTION uint& published() {
+        static __thread uint __kk_private_lanes[1024];
+        return __kk_private_lanes[threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)];
+    }
+    __KK_METAL_FUNCTION void publish() const { published() = active; }
+    static __KK_METAL_FUNCTION _Lanes inherited() { return exactly(published()); }
+#else
+    static __KK_METAL_FUNCTION uint own() {
+        uint lane;
+        asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+        return lane;
+    }
+    // Lanes that have just met run on together, and no branch lies between here and the callee's question.
+    __KK_METAL_FUNCTION void publish() const { __syncwarp(members); }
+    static __KK_METAL_FUNCTION _Lanes inherited() { return exactly(__activemask()); }
+#endif
+
+    struct Restorer;
+
+    static __KK_METAL_FUNCTION _Lanes exactly(uint lanes) { return {lanes, lanes, false, false}; }
+    static __KK_METAL_FUNCTION _Lanes everyone() { return {__ballot_sync(~0u, true), ~0u, true, false}; }
+    __KK_METAL_FUNCTION _Lanes repeated() const { return {active, members, is_whole, is_whole}; }
+
+    __KK_METAL_FUNCTION uint ballot(bool vote) const {
+        return members == ~0u ? __ballot_sync(~0u, vote) : __ballot_sync(members, vote);
+    }
+
+    // Becomes those of `outer` that go this lane's way.
+    template <class _Tp> __KK_METAL_FUNCTION auto split(_Lanes outer, const _Tp& condition) {
+        return split_by(outer, condition, 0);
+    }
+    template <class _Tp>
+    __KK_METAL_FUNCTION auto split_by(_Lanes outer, const _Tp& condition, int) -> decltype(bool(condition)) {
+        const uint ayes = outer.ballot(bool(condition));
+        *this = exactly(condition ? ayes : outer.active & ~ayes);
+        return bool(condition);
+    }
+    // `&&` and `||` evaluate both sides when those are vectors.
+    template <class _Tp> __KK_METAL_FUNCTION _Tp split_by(_Lanes outer, const _Tp& conditions, long) {
+        return *this = outer, conditions;
+    }
+    template <class _Tp, class _Cases> __KK_METAL_FUNCTION _Tp choose(_Lanes outer, _Tp value, _Cases case_of) {
+        return *this = exactly(__match_any_sync(outer.members, case_of(value))), value;
+    }
+
+    // At the end of a statement that some lanes jump out of, each of them calls one of these.
+    __KK_METAL_FUNCTION void rejoin() { *this = exactly(ballot(true)); }
+    __KK_METAL_FUNCTION void leave() const { ballot(false); }
+    // The same, where those that left have ended.
+    __KK_METAL_FUNCTION void recount() { active = ballot(true); }
+};
+
+// A function that publishes other lanes leaves its caller's behind.
+struct _Lanes::Restorer {
+    _Lanes callers;
+    __KK_METAL_FUNCTION ~Restorer() { callers.publish(); }
+};
+
+}  // namespace __kk_metal
