@@ -14,6 +14,7 @@ from kernelkit._lang.tokens import Token, spell, split_lines, tokenize
 # Stands in the output for a pragma on the next loop, with the count, if any, in parentheses.
 UNROLL = "__kk_unroll"
 _CLANG_QUESTIONS = ("attribute", "builtin", "cpp_attribute", "extension", "feature", "warning")
+_CLANG_WORDS = {"__extension__": "", "_Static_assert": "static_assert", "_Alignas": "alignas", "_Alignof": "alignof"}
 _WITHOUT_EFFECT = ("", "line", "warning", "ident")
 
 
@@ -38,7 +39,7 @@ class MetalPreprocessor(Preprocessor):
         self.trail: list[tuple[int, Source | list[Token]]] = []
         self._pushed: dict[str, list[Macro | None]] = {}
         questions = {f"__has_{question}(name)": "0" for question in _CLANG_QUESTIONS}
-        super().__init__(includes, {**questions, **predefined}, given)
+        super().__init__(includes, {**questions, **_CLANG_WORDS, **predefined}, given)
 
     def run(self, source: Source, depth: int = 0) -> None:
         sections = self._includes.sections(source)
