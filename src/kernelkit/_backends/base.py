@@ -6,7 +6,7 @@ Memory is passed as (allocation, byte offset), since not every device has addres
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -220,3 +220,15 @@ class Device(ABC):
     def foreign_queue(self, handle: int, owner: object) -> Queue | None:
         """The queue for a CUDA stream, on a device that has such. `owner`, if any, keeps the stream alive."""
         return None
+
+    def adopt(self, data: int, owner: object, wait: Callable[[bool], None]) -> Allocation:
+        """Another library's memory, from DLPack's `data`. `owner` keeps it alive.
+
+        A device that cannot reach that library's queues calls `wait(writes)` before each use, to wait for them.
+        """
+        return Allocation(owner, data)
+
+    def export(self, place: Place) -> tuple[int, int]:
+        """DLPack's `data` and `byte_offset`."""
+        # Some consumers ignore the byte offset, so it is folded in wherever there are addresses.
+        return (place.address, 0) if place.allocation.address else (0, place.offset)

@@ -16,7 +16,8 @@ def show_devices() -> bool:
             compiler = "missing"
             notes.append(f"{device}: {error}")
         limits = device.limits
-        rows.append((device, device.name, limits.multiprocessors, f"{limits.memory_bytes / 2**30:.1f} GiB", compiler))
+        cores = None if device.kind == "metal" else limits.multiprocessors  # Metal does not tell
+        rows.append((device, device.name, cores, f"{limits.memory_bytes / 2**30:.1f} GiB", compiler))
     for kind in KINDS:
         try:
             kk.device(kind)

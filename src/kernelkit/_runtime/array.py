@@ -10,7 +10,7 @@ from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError
 
-_NO_SYNC = -1
+_NO_SYNC, _DEFAULT_STREAM = -1, 1
 
 
 class Array(View):
@@ -90,9 +90,7 @@ class Array(View):
             raise BufferError("a read-only array can be exported only to DLPack 1.0 or later")
         if stream != _NO_SYNC:
             self._order_before(stream)
-        allocation, offset = self._place
-        # Some consumers ignore the byte offset, so it is folded in wherever there are addresses.
-        data, offset = (self._place.address, 0) if allocation.address else (0, offset)
+        data, offset = device._backend.export(self._place)
         key = device._backend.key
         return _native.make_capsule(
             self, key, data, offset, self._code, self.shape, self.strides, self._writable, versioned
@@ -102,9 +100,8 @@ class Array(View):
         queue = transfers.queue_for(self, writes=False)
         if usage := self._place.allocation.usage:
             usage.use(queue, self._writable)  # the consumer may write
-        backend = self._device._backend
-        consumer = backend.default_queue if stream is None else backend.foreign_queue(stream, None)
-        if consumer is None or self._on_host:
+        consumer = self._device._backend.foreign_queue(_DEFAULT_STREAM if stream is None else stream, None)
+        if consumer is None:  # a device whose queues other libraries do not share
             queue.synchronize()
         elif consumer is not queue:
             consumer.follow(queue)

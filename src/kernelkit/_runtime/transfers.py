@@ -15,6 +15,8 @@ from kernelkit._runtime.view import View, host_bytes, host_elements
 if TYPE_CHECKING:
     from kernelkit._runtime.kernel import Kernel
 
+_METAL_WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
+
 
 def queue_for(view: View, writes: bool, queue: base.Queue | None = None) -> base.Queue:
     """A queue (`queue`, if given) on which the view may be used next."""
@@ -72,7 +74,7 @@ def _staged(source: View, beside: View) -> View:
 
 
 def _overlap(a: View, b: View) -> bool:
-    if not a._place.allocation.address and a._place.allocation is not b._place.allocation:
+    if not a._place.allocation.address and a._place.allocation.handle is not b._place.allocation.handle:
         return False
     first, second, distance = a._layout.span, b._layout.span, b._place.address - a._place.address
     return first.start < second.stop + distance and second.start + distance < first.stop
@@ -93,10 +95,10 @@ def _copy_on_device(target: View, source: View) -> None:
 
 
 @cache
-def _strided_copy() -> Kernel:
+def _strided_copy(suffix: str) -> Kernel:
     from kernelkit._runtime.program import kernel
 
-    return kernel(Path(__file__).with_name("strided_copy.cu"))
+    return kernel(Path(__file__).with_name(f"strided_copy.{suffix}"))
 
 
 def _copy_strided(target: View, source: View) -> None:
@@ -107,6 +109,8 @@ def _copy_strided(target: View, source: View) -> None:
     axes.append((layout.itemsize // word, word, word))
     flags = _native.WRITABLE | _native.UNCHECKED
     count = layout.nbytes // word
-    _strided_copy().specialize(WORD=word, AXES=len(axes))(
-        View._of(target, flags), View._of(source, flags), (axes,), count, threads=min(count, 1 << 24)
-    )
+    if "cuda" in target._device._backend.compiler.languages:
+        kernel = _strided_copy("cu").specialize(WORD=word, AXES=len(axes))
+    else:
+        kernel = _strided_copy("metal").specialize(Word=_METAL_WORDS[word], AXES=len(axes))
+    kernel(View._of(target, flags), View._of(source, flags), (axes,), count, threads=min(count, 1 << 24))

@@ -9,8 +9,7 @@ from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from functools import cached_property
 
 from kernelkit import _native
-from kernelkit._backends import base
-from kernelkit._backends.cuda import collector
+from kernelkit._backends import base, collector
 from kernelkit._backends.cuda.driver import OUT_OF_MEMORY
 from kernelkit._backends.cuda.queue import CudaQueue
 from kernelkit.errors import Error, OutOfMemoryError

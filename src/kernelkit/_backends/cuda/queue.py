@@ -7,8 +7,7 @@ from ctypes import byref, c_int, c_void_p
 from typing import NoReturn
 
 from kernelkit import _native
-from kernelkit._backends import base
-from kernelkit._backends.cuda import collector
+from kernelkit._backends import base, collector
 from kernelkit._backends.cuda.context import Context
 from kernelkit._backends.cuda.driver import NOT_READY
 from kernelkit.errors import LaunchError

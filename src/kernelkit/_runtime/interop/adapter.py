@@ -15,7 +15,7 @@ class Adapter(ABC):
 
     def __init__(self) -> None:
         self.library = _native.Library()
-        # For host arrays on loan to a GPU, which none of the library's streams concern.
+        # For host arrays on loan to a GPU, and arrays on Metal, which none of the library's streams concern.
         self.lent_library = _native.Library()
 
     def is_plain(self, kind: type) -> bool:
@@ -32,6 +32,10 @@ class Adapter(ABC):
     def current_queue(self, device: base.Device) -> base.Queue:
         """Where the library's pending work on that device is."""
         return device.default_queue
+
+    def wait_for(self, array: Any, writes: bool) -> None:
+        """Returns once the library's pending work allows the access. For a device that has no other way to order."""
+        return None
 
     def before_access(self, array: Any, writes: bool) -> None:
         """Called when kernelkit reads or writes an array other than by a launch."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from functools import partial
 from typing import Any
 
 from kernelkit import _native
@@ -46,9 +47,10 @@ class DlpackAdapter(Adapter):
         layout = Layout.from_elements(shape, strides, dtypes.size_of(code))
         if layout.nbytes and not address:
             raise ArgumentError(f"this {type(array).__name__} has no memory of its own")
-        place = base.Place(base.Allocation(capsule, address), offset)
+        device = device_with_key(key)
+        place = base.Place(device._backend.adopt(address, capsule, partial(self.wait_for, array)), offset)
         flags = _native.WRITABLE * (writable and self.may_write(array))
-        return View(device_with_key(key), place, code, layout, flags, self.library, array)
+        return View(device, place, code, layout, flags, self.library, array)
 
     def create(self, like: Any, shape: tuple[int, ...], code: int, zeroed: bool) -> Any:
         if not hasattr(like, "__array_namespace__"):

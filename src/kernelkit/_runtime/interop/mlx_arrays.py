@@ -17,9 +17,17 @@ class MlxAdapter(ImmutableAdapter):
         dtype = getattr(mx, "bool_" if name == "bool" else name, None)
         if dtype is None:
             raise ArgumentError(f"MLX has no dtype {name}")
-        array = mx.zeros(shape, dtype)
+        try:
+            array = mx.zeros(shape, dtype)
+        except ValueError as error:  # float64, on a GPU
+            raise ArgumentError(f"MLX cannot make this array: {error}") from None
         mx.eval(array)
         return self.fresh(array)
+
+    def wait_for(self, array: Any, writes: bool) -> None:
+        # Exporting has evaluated it, but MLX may still be reading it.
+        if writes:
+            mx.synchronize()
 
 
 def create() -> Adapter:

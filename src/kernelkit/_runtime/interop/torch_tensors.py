@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import Any
 
 from kernelkit import _native
@@ -35,6 +36,31 @@ def _problem_with(tensor: Any) -> str | None:
     return None
 
 
+def _address_of(tensor: Any) -> int:
+    try:
+        # The address of a view without storage is its offset, so the storage is asked too.
+        address: int = tensor.data_ptr() if tensor.untyped_storage().data_ptr() else 0
+    except RuntimeError:
+        address = 0
+    if tensor.numel() and not address:
+        raise ArgumentError(f"this {type(tensor).__name__} has no memory of its own")
+    return address
+
+
+def _export_from_mps(tensor: Any) -> tuple[object, int, int]:
+    """A capsule, its `MTLBuffer` and the byte offset. `data_ptr()` is the sum of those two, and means nothing."""
+    advice = "MPS tensors need PyTorch 2.12 or later"
+    try:
+        capsule = tensor.detach().__dlpack__()
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise ArgumentError(f"this {type(tensor).__name__} cannot share its memory ({error}); {advice}") from error
+    _, buffer, offset, *_ = _native.read_capsule(capsule)
+    # Earlier releases export that sum too.
+    if not buffer or offset != tensor.storage_offset() * tensor.element_size():
+        raise ArgumentError(f"PyTorch does not say where this tensor is in its buffer; {advice}")
+    return capsule, buffer, offset
+
+
 class TorchAdapter(Adapter):
     def is_plain(self, kind: type) -> bool:
         return kind in (torch.Tensor, torch.nn.Parameter)
@@ -42,17 +68,17 @@ class TorchAdapter(Adapter):
     def view(self, array: Any) -> View:
         if problem := _problem_with(array):
             raise ArgumentError(problem)
-        try:
-            # The address of a view without storage is its offset, so the storage is asked too.
-            address = array.data_ptr() if array.untyped_storage().data_ptr() else 0
-        except RuntimeError:
-            address = 0
-        if array.numel() and not address:
-            raise ArgumentError(f"this {type(array).__name__} has no memory of its own")
         device = device_with_key(_DLPACK_TYPES[array.device.type] << 16 | (array.device.index or 0) * array.is_cuda)
         layout = Layout.from_elements(array.shape, array.stride(), array.element_size())
-        place = base.Place(base.Allocation(array, address), 0)
-        return View(device, place, dtypes.code_of(array.dtype), layout, _native.WRITABLE, self.library, array)
+        if array.is_mps:
+            place, library = self._place_on_metal(array, device._backend), self.lent_library
+        else:
+            place, library = base.Place(base.Allocation(array, _address_of(array)), 0), self.library
+        return View(device, place, dtypes.code_of(array.dtype), layout, _native.WRITABLE, library, array)
+
+    def _place_on_metal(self, tensor: Any, device: base.Device) -> base.Place:
+        capsule, buffer, offset = _export_from_mps(tensor) if tensor.numel() else (None, 0, 0)
+        return base.Place(device.adopt(buffer, capsule, partial(self.wait_for, tensor)), offset)
 
     def create(self, like: Any, shape: tuple[int, ...], code: int, zeroed: bool) -> Any:
         dtype = None if dtypes.is_numpy_only(code) else getattr(torch, dtypes.name_of(code), None)
@@ -62,9 +88,18 @@ class TorchAdapter(Adapter):
             return (torch.zeros if zeroed else torch.empty)(shape, dtype=dtype, device=like.device)
         except torch.OutOfMemoryError as error:
             raise OutOfMemoryError(str(error)) from None
+        except RuntimeError as error:
+            if "out of memory" not in str(error):  # MPS has no class for it
+                raise
+            raise OutOfMemoryError(str(error)) from None
+        except TypeError as error:  # float64, on MPS
+            raise ArgumentError(str(error)) from None
+
+    def wait_for(self, array: Any, writes: bool) -> None:
+        torch.mps.synchronize()
 
     def current_queue(self, device: base.Device) -> base.Queue:
-        if device.key == base.CPU_KEY:
+        if device.key >> 16 != _DLPACK_TYPES["cuda"]:
             return device.default_queue
         stream = torch.cuda.current_stream(device.key & 0xFFFF)
         return device.foreign_queue(stream.cuda_stream, owner_of(stream)) or device.default_queue
