@@ -3,11 +3,9 @@
 // Declares: packed_uchar3 packed_uchar4 packed_short2 packed_short3 packed_short4 packed_ushort2 packed_ushort3
 // Declares: packed_ushort4 packed_int2 packed_int3 packed_int4 packed_uint2 packed_uint3 packed_uint4 packed_long2
 // Declares: packed_long3 packed_long4 packed_ulong2 packed_ulong3 packed_ulong4 packed_float2 packed_float3
-// Declares: packed_float4 packed_half2 packed_half3 packed_half4 packed_bfloat2 packed_bfloat3 packed_bfloat4
+// Declares: packed_float4
 #pragma once
 
-#include "bfloat.h"
-#include "half.h"
 #include "vector.h"
 
 namespace __kk_metal::metal {
@@ -38,7 +36,5 @@ __KK_METAL_VECTORS(packed_uint, packed_vec, uint)
 __KK_METAL_VECTORS(packed_long, packed_vec, long)
 __KK_METAL_VECTORS(packed_ulong, packed_vec, ulong)
 __KK_METAL_VECTORS(packed_float, packed_vec, float)
-__KK_METAL_VECTORS(packed_half, packed_vec, half)
-__KK_METAL_VECTORS(packed_bfloat, packed_vec, bfloat)
 
 }  // namespace __kk_metal
