@@ -15,6 +15,7 @@ from kernelkit._lang.metal.vocabulary import SPACES, standard_names
 from kernelkit._lang.tokens import KEYWORDS, is_name
 
 _SIMD_HEADERS = {"metal/simd.h", "metal/quad.h"}
+_BEFORE_A_VALUE = ("return", "else", "do", "template", "case", "and", "or", "not")
 _FUNCTIONS_WITHOUT_LANES = {"simd_vote", "quad_vote"}
 
 
@@ -28,13 +29,12 @@ class Calls:
     def __init__(self, part: Part, functions: list[Declaration], kernels: list[Declaration]) -> None:
         self._part, self._stream, texts = part, part.stream, part.stream.texts
         self._named: dict[str, list[Declaration]] = {}
-        self._mentioned_by: dict[str, list[Declaration]] = {}
+        self._called_by: dict[str, list[Declaration]] = {}
         for function in functions:
             self._named.setdefault(texts[function.name or 0], []).append(function)
-            for name in part.stream.names(
-                range(function.parameters or 0, function.span.stop) if function.body else range(0)
-            ):
-                self._mentioned_by.setdefault(name, []).append(function)
+            inside = range(function.parameters or 0, function.span.stop) if function.body else range(0)
+            for name in {texts[index] for index in inside if texts[index + 1] in ("(", "<")}:
+                self._called_by.setdefault(name, []).append(function)
         self.declared_at = {function.name for function in part.functions}
         self.types = {name for each in part.everything if each.kind in ("type", "alias") for name in each.names}
         self.types |= {texts[index + 1] for index in part.places(["using"]) if texts[index + 2] == "="}
@@ -58,10 +58,10 @@ class Calls:
         return {self._stream.texts[each.name or 0] for each in functions}
 
     def reaching(self, names: Iterable[str]) -> set[Declaration]:
-        """The functions that mention these names, or such a function."""
+        """The functions that call these names, or such a function."""
         found, pending = set[Declaration](), list(names)
         while pending:
-            fresh = [each for each in self._mentioned_by.get(pending.pop(), ()) if each not in found]
+            fresh = [each for each in self._called_by.get(pending.pop(), ()) if each not in found]
             found.update(fresh)
             pending += self._names(fresh)
         return found
@@ -87,17 +87,22 @@ class Calls:
         texts = self._stream.texts
         names = self._names(self.users - set(kernels)) - self._part.outside_words - self.types - {"operator"}
         names -= {*standard_names(), *self._names(kernels)}
-        names = {name for name in names if not any(map(self._is_constexpr, self._named[name]))}
-        return names - {
-            texts[i] for i in self._part.places(names) if i not in self.declared_at and not self.arguments_of(i)
-        }
+        names -= self._names(each for name in names for each in self._named[name] if self._is_constant(each))
+        others = [i for i in self._part.places(names) if i not in self.declared_at and not self.arguments_of(i)]
+        # A mention that is no call takes the function's address, unless a variable has that name too. A wrong
+        # guess about that fails to compile.
+        variables = {texts[index] for index in others if texts[index - 1].isidentifier() and texts[index - 1] not in _BEFORE_A_VALUE}
+        return names - ({texts[index] for index in others} - variables)
+
+    def _is_constant(self, function: Declaration) -> bool:
+        return self._is_constexpr(function) and function not in self.users
 
     def arguments_of(self, index: int) -> int | None:
         """The parenthesis of the call that a name starts; None if it starts none."""
         texts = self._stream.texts
         opening = self._stream.closing(index + 1) + 1 if texts[index + 1] == "<" else index + 1
         previous = texts[index - 1]
-        declares = previous.isidentifier() and previous not in ("return", "else", "do", "template", "case")
+        declares = previous.isidentifier() and previous not in _BEFORE_A_VALUE
         return opening if texts[opening] == "(" and not declares else None
 
     def _lambda_body(self, index: int) -> int | None:

@@ -44,7 +44,9 @@ class Entry:
         is_apart = self.interface.assumes_no_overlap and parameter.is_const and not is_qualified
         restrict = " __restrict__" * (is_apart and "coherent" not in self.stream.words(parameter.span))
         if parameter.role == "pointer":
-            return f"{type_ if sigil else f'_Decayed<{type_}>'}{restrict} {name}", ""
+            type_ = type_ if sigil else f"_Decayed<{type_}>"
+            # The qualifier is part of a variable's type, to which a reference to a plain pointer would not bind.
+            return (f"{type_}{restrict} {stored}", f"{type_} {name} = {stored};") if restrict else (f"{type_} {name}", "")
         if parameter.role == "reference":
             return f"_Referred<{type_}>*{restrict} {stored}", f"auto& {name} = *{stored};"
         plain = self.edits.render(range(parameter.span.start, sigil)) if sigil else f"const _Held<{type_}>"

@@ -107,7 +107,8 @@ def _mix_arms(edits: Edits, span: range, bit_fields: set[str]) -> None:
     done = span.start
     for found in [*conditionals_in(stream, span), None]:
         for index in stream.walk(range(done, found.condition.stop if found else span.stop)):
-            if texts[index] in ("(", "[", "{"):
+            # What stands in square brackets is an integer, and may be an array's length.
+            if texts[index] in ("(", "{"):
                 _mix_arms(edits, stream.inside(index), bit_fields)
         if found is None:
             return

@@ -23,6 +23,7 @@ from kernelkit._lang.metal.calls import Calls
 from kernelkit._lang.metal.declarations import Declaration, declared_name, parameters_of
 from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.expressions import conditionals_in
+from kernelkit._lang.metal.lockstep import wait_around_lone_writes
 from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.uniformity import LOOPS, Facts, Uniformity, head_of, jumps_out_of
 from kernelkit._lang.statements import Malformed, Statement, parse_statement
@@ -74,6 +75,7 @@ class _Body:
     def run(self) -> str:
         """Returns what the body has to start with, once it has its own lanes."""
         self.statement(self.body, _Region(LANES, self.body.span.stop))
+        wait_around_lone_writes(self.part, self.edits, self.body, self.uniformity.divergent)
         restores = not self.is_kernel and any(map(self.calls.publishes_lanes, self.sites))
         declarations = f"_Lanes {', '.join(self.variables)}; " * bool(self.variables)
         return declarations + f"const _Lanes::Restorer __kk_restorer{{{LANES}}}; " * restores
@@ -216,11 +218,10 @@ class _Body:
         if any(map(self.sites_in, arms)) and self.uniformity.varies(condition):
             inner = replace(region, lanes=self.new_lanes())
             self.edits.wrap(condition, f"{inner.lanes}.split({region.lanes}, (", "))")
-            rest = range(arms[-1].stop, self.texts.index(";", arms[-1].stop))
-            if self.publication(range(arms[0].start, rest.start), inner, "") and self.publication(rest, inner, ""):
-                raise self.stream.refusal(
-                    rest.start, "SIMD calls through objects both in and after a conditional operand"
-                )
+            whole = range(condition.start, arms[-1].stop)
+            is_statement = self.texts[whole.stop] == ";" and self.texts[whole.start - 1] not in (*ASSIGNMENTS, ":")
+            if not is_statement and self.publication(range(arms[0].start, whole.stop), inner, ""):
+                self.edits.wrap(whole, f"{region.lanes}.published_again(", ")")
         self.expression(condition, region)
         for arm in arms:
             self.expression(arm, inner) if inner is region else self.operand(arm, inner)
@@ -282,6 +283,7 @@ class Tracker:
             if function.body is not None and function in self.calls.users:
                 names = (declared_name(stream, span) for span in parameters_of(stream, function.parameters))
                 body = _Body(self, function.body, {name: False for name in names if name}, is_kernel=False)
+                self.edits.erase(i for i in range(function.start, function.parameters) if stream.texts[i] == "constexpr")
                 self.edits.append(function.body, " " + inherit * (not is_explicit) + body.run())
         for opening in self.calls.lambdas.values():
             if self.edits.current(opening) and (body := _Body(self, opening, None, is_kernel=False)).sites:

@@ -29,6 +29,10 @@ def _bare(words: list[str]) -> _Words:
     return tuple(word for word in words if word not in _INCIDENTAL)
 
 
+def _constructs(stream: Stream, function: Declaration) -> bool:
+    return function.name is not None and stream.texts[function.name] in (*function.scope[-1:], *function.names[1:])
+
+
 def _copy(stream: Stream, declaration: Declaration) -> tuple[object, _Copy] | None:
     """With what it has in common with its rivals."""
     texts, name = stream.texts, declaration.name
@@ -42,7 +46,8 @@ def _copy(stream: Stream, declaration: Declaration) -> tuple[object, _Copy] | No
         types = [[texts[index] for index in span if index != own] for span, own in zip(spans, names, strict=True)]
         after = range(stream.closing(declaration.parameters) + 1, declaration.span.stop)
         qualifiers = stream.before(after, "{", ":", "=", ";", "->")
-        types.append(["*", *stream.words(qualifiers)])
+        # A constructor for constant memory is no const function.
+        types.append(["" if _constructs(stream, declaration) else "*", *stream.words(qualifiers)])
         if declaration.is_member and SPACES.isdisjoint(types[-1]):
             types[-1].append("thread")
         label, rest = stream.words(range(name, declaration.parameters)), range(qualifiers.stop, after.stop)
@@ -76,6 +81,9 @@ def merge_overloads(part: Part, edits: Edits) -> tuple[list[Declaration], dict[s
         if stream.texts[index + 1] == "<" and not SPACES.isdisjoint(stream.words(stream.inside(index + 1))):
             raise stream.refusal(index, "comparing address spaces")
     for declaration in part.everything:
+        if declaration.parameters is not None and _constructs(stream, declaration):
+            after = range(stream.closing(declaration.parameters) + 1, declaration.span.stop)
+            edits.erase(index for index in stream.before(after, "{", ":", ";") if stream.texts[index] == "constant")
         if not declaration.stage and (found := _copy(stream, declaration)):
             families.setdefault(found[0], []).append(found[1])
     gone, refused = [], {}

@@ -88,7 +88,7 @@ def respell(edits: Edits, spans: Iterable[range]) -> None:
             text = texts[index]
             if text == "coherent":
                 # NVIDIA's caches are made coherent by the fences that such code has anyway.
-                edits.erase(range(index, index + 4) if texts[index + 1 : index + 3] == ["(", "device"] else ())
+                edits.erase(range(index, index + 4) if texts[index + 1 : index + 4 : 2] == ["(", ")"] else ())
             elif text in _NOTABLE:
                 if (word := _word(stream, index)) != text:
                     edits.replace(index, word)

@@ -43,7 +43,13 @@ def _shared_types(part: Part) -> set[str]:
     return names
 
 
-def _place_in_shared_memory(edits: Edits, statement: range, shared_types: set[str]) -> None:
+def _initialise(edits: Edits, name: str, initialiser: range) -> None:
+    """CUDA's shared memory takes none. Every thread stores the value, and none goes on before all have."""
+    edits.prepend(initialiser.start, f"; {{ const decltype({name}) __kk_first ")
+    edits.append(initialiser.stop, f" ::memcpy(&{name}, &__kk_first, sizeof {name}); }} __syncthreads();")
+
+
+def _place_in_shared_memory(edits: Edits, statement: range, shared_types: set[str], kernel_bodies: set[int | None]) -> None:
     stream = edits.stream
     found = declarators(stream, statement)
     if not found or found[0][0] is None or not {"typedef", "using", "return"}.isdisjoint(stream.words(statement[:2])):
@@ -58,8 +64,10 @@ def _place_in_shared_memory(edits: Edits, statement: range, shared_types: set[st
         is_shared = name is not None and not shared_types.isdisjoint(_own_qualifiers(common + own))
         storage = ""
         if name is not None and is_shared:
-            if stream.before(range(name, piece.stop), "=", "{", "(").stop < piece.stop:
-                raise stream.error(name, f"{stream.texts[name]} is in threadgroup memory, and takes no initialiser")
+            if (value := stream.before(range(name, piece.stop), "=", "{", "(").stop) < piece.stop:
+                if len(found) > 1 or stream.enclosing(name) not in kernel_bodies:
+                    raise stream.refusal(name, "an initialiser of threadgroup memory anywhere but in a statement of its own at a kernel's top level")
+                _initialise(edits, edits.current(name), range(value, piece.stop))
             # Metal code casts these arrays to vectors freely.
             storage = "__shared__ " + "__align__(16) " * (stream.texts[name + 1] == "[")
         if number == 0:
@@ -75,7 +83,7 @@ def place_variables(part: Part, edits: Edits) -> None:
     places = (index for body in bodies for index in body if stream.texts[index] in shared_types)
     statements = {_statement_around(stream, index) for index in places if stream.texts[stream.enclosing(index)] == "{"}
     for statement in statements:
-        _place_in_shared_memory(edits, statement, shared_types)
+        _place_in_shared_memory(edits, statement, shared_types, {each.body for each in part.functions if each.stage})
     for variable in (each for each in part.declarations if each.kind == "variable" and each.names):
         if position := next((a.name for a in stream.attributes_in(variable.span[:-1]) if a.name in POSITIONS), None):
             raise stream.refusal(variable.span.start, f"[[{position}]] at program scope; make it a kernel's parameter")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kernelkit._lang.metal import expressions
+from kernelkit._lang.metal.anonymous import defer_anonymous_structs
 from kernelkit._lang.metal.calls import simd_functions
 from kernelkit._lang.metal.catalog import IS_DEFINED, Catalog, Interface, Request
 from kernelkit._lang.metal.declarations import Declaration, declarators
@@ -159,7 +160,7 @@ class Translation:
         self._fix_constants(part, edits)
         self._use_plain_barriers(part, edits)
         place_variables(part, edits)
-        helpers = expressions.rewrite_swizzles(part, edits)
+        helpers = expressions.rewrite_swizzles(part, edits) + defer_anonymous_structs(part, edits)
         expressions.rewrite_ranges(part, edits)
         gone, refused = merge_overloads(part, edits)
         lanes = dict.fromkeys((each.declaration for each in entries), "")
@@ -170,7 +171,7 @@ class Translation:
                 uniform = {p.name or 0: p.role != "threadgroup" and p.position not in DIFFER_BY_LANE for p in named}
                 lanes[kernel.declaration] = tracker.follow_kernel(kernel.declaration, uniform)
             tracker.follow_the_rest()
-        if "metal/half.h" in self._headers(part.words):
+        if any(name in header for header in self._headers(part.words) for name in ("half", "bfloat", "narrow")):
             expressions.rewrite_conditionals(part, edits, gone)
         in_warps = any(word.startswith(("simd", "quad_")) and word in standard_names() for word in part.words)
         scalars = {

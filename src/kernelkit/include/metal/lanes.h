@@ -3,6 +3,13 @@
 
 #include "core.h"
 
+// The CPU's scheduler answers __activemask() last, and in source order, so stragglers catch up.
+#ifdef __KERNELKIT_CPU__
+#define __KK_LOCKSTEP __activemask();
+#else
+#define __KK_LOCKSTEP
+#endif
+
 namespace __kk_metal {
 
 struct _Lanes {
@@ -33,6 +40,9 @@ struct _Lanes {
 #endif
 
     struct Restorer;
+    template <class _Tp> __KK_METAL_FUNCTION _Tp published_again(_Tp&& result) const {
+        return publish(), static_cast<_Tp&&>(result);
+    }
 
     static __KK_METAL_FUNCTION _Lanes exactly(uint lanes) { return {lanes, lanes, false, false}; }
     static __KK_METAL_FUNCTION _Lanes everyone() { return {__ballot_sync(~0u, true), ~0u, true, false}; }

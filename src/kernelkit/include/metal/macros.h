@@ -126,3 +126,27 @@
 #define SIZE_MAX ULONG_MAX
 #define PTRDIFF_MAX LONG_MAX
 #define PTRDIFF_MIN LONG_MIN
+
+#define _disjunction disjunction
+#define __metal_simd_broadcast ::metal::simd_broadcast
+#define __metal_simd_max ::metal::simd_max
+#define __metal_simd_min ::metal::simd_min
+#define __metal_simd_sum ::metal::simd_sum
+#define __metal_simd_product ::metal::simd_product
+#define __metal_simd_and ::metal::simd_and
+#define __metal_simd_or ::metal::simd_or
+#define __metal_simd_xor ::metal::simd_xor
+#define __metal_simd_prefix_exclusive_product ::metal::simd_prefix_exclusive_product
+#define __metal_simd_prefix_exclusive_sum ::metal::simd_prefix_exclusive_sum
+#define __metal_simd_prefix_inclusive_product ::metal::simd_prefix_inclusive_product
+#define __metal_simd_prefix_inclusive_sum ::metal::simd_prefix_inclusive_sum
+#define __metal_simd_shuffle ::metal::simd_shuffle
+#define __metal_simd_shuffle_and_fill_down ::metal::simd_shuffle_and_fill_down
+#define __metal_simd_shuffle_and_fill_up ::metal::simd_shuffle_and_fill_up
+#define __metal_simd_shuffle_down ::metal::simd_shuffle_down
+#define __metal_simd_shuffle_up ::metal::simd_shuffle_up
+#define __metal_simd_shuffle_xor ::metal::simd_shuffle_xor
+#define __metal_simd_shuffle_rotate_down ::metal::simd_shuffle_rotate_down
+#define __metal_simd_shuffle_rotate_up ::metal::simd_shuffle_rotate_up
+#define __metal_get_simdgroup_size(type) ushort(32)
+#define __metal_get_thread_index_in_simdgroup(type) ushort(_Lanes::own())
