@@ -20,7 +20,7 @@ __KK_METAL_FUNCTION uint __lane() {
 __KK_METAL_FUNCTION uint __lane() {
     uint __index;
     asm("mov.u32 %0, %%laneid;" : "=r"(__index));
-    return __index % 32;
+    return __index;
 }
 #endif
 

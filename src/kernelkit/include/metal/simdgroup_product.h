@@ -83,16 +83,16 @@ __KK_METAL_FUNCTION uint __transposed(uint __word) {
     return __word;
 }
 
-// The smallest shape has 16 rows. Rows do not mix, so the spare ones are left unset, which costs no moves.
+// The smallest shape has 16 rows. The spare ones are zeros: left unset, each would hold registers all through a loop.
 #define __KK_METAL_TENSOR_PRODUCT(type, name)                                                              \
     __KK_METAL_FUNCTION float2 __product(_Pair<type> __a, _Pair<type> __b, float2 __sum) {                 \
         const uint __left = __packed(__laid_out<_Layout, _NvidiaLayout>(__a));                             \
         const uint __right = __transposed(__packed(__laid_out<_Layout, _NvidiaLayout>(__b)));              \
         __sum = __laid_out<_Layout, _NvidiaLayout>(__sum);                                                 \
-        asm volatile("{.reg .b32 a; .reg .f32 c, d; mma.sync.aligned.m16n8k8.row.col.f32." name "." name   \
-                     ".f32 {%0, %1, c, d}, {%2, a}, {%3}, {%0, %1, c, d};}"                                \
+        asm volatile("{.reg .f32 c, d; mma.sync.aligned.m16n8k8.row.col.f32." name "." name ".f32 "        \
+                     "{%0, %1, c, d}, {%2, %4}, {%3}, {%0, %1, %5, %5};}"                                  \
                      : "+f"(__sum.x), "+f"(__sum.y)                                                        \
-                     : "r"(__left), "r"(__right));                                                         \
+                     : "r"(__left), "r"(__right), "r"(0), "f"(0.0f));                                      \
         __sum = __laid_out<_NvidiaLayout, _Layout>(__sum);                                                 \
         asm volatile("" : "+f"(__sum.x), "+f"(__sum.y));                                                   \
         return __sum;                                                                                      \
