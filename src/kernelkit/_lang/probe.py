@@ -94,7 +94,8 @@ def _contents(name: str, code: list[Any], unit: Unit) -> Description:
         return {"underlying": _describe(code[1], unit)}
     names, offsets = [as_written(name) for name in code[1::3]], code[2::3]
     types = [_describe(each, unit) for each in code[3::3]]
-    declared = unit.struct_fields.get(name.partition("<")[0].rpartition("::")[2], ())
+    own_name = re.sub(r"<.*>", "", name).rpartition("::")[2]  # it may be a member of a template
+    declared = unit.struct_fields.get(own_name, ())
     partial = bool(declared) and not any(set(names).issuperset(fields) for fields in declared)
     return {"empty": bool(code[0]), "partial": partial, "fields": list(zip(names, offsets, types, strict=True))}
 

@@ -138,5 +138,11 @@ class Part:
         """The names of all classes' members that each object has its own of."""
         members = (each for each in self.everything if each.is_member and each.kind in ("variable", "type"))
         own = (each for each in members if "static" not in self.stream.words(self.stream.before(each.span, "=", "{")))
-        names = (each.names[each.kind == "type" and each.name is not None :] for each in own)
-        return {name for each in names for name in each if is_name(name)}
+        return {name for each in own for name in self._objects_of(each) if is_name(name)}
+
+    def _objects_of(self, member: Declaration) -> list[str]:
+        """Its names, less those of a type and of enumerators."""
+        if member.kind != "type":
+            return member.names
+        after = range(self.stream.closing(member.body) + 1, member.span.stop) if member.body else range(0)
+        return [name for name in member.names if name in self.stream.words(after)]

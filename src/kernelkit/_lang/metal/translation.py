@@ -11,7 +11,6 @@ from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.entry import Entry
 from kernelkit._lang.metal.kernels import Kernel
 from kernelkit._lang.metal.lanes import Tracker
-from kernelkit._lang.metal.library import Library
 from kernelkit._lang.metal.overloads import merge_overloads
 from kernelkit._lang.metal.positions import DIFFER_BY_LANE
 from kernelkit._lang.metal.reach import Graph, Part
@@ -210,10 +209,11 @@ class Translation:
                     *range(declaration.name + 1, declaration.parameters),
                 ]
             )
+        takes_array = any(p.role == "value" and "[" in stream.words(p.span) for p in self.kernel.parameters)
         headers = [
             "metal/dispatch.h",
             *["metal/expressions.h"] * bool(part.words & {"?", "..."}),
-            *sorted(self._headers(part.words)),
+            *sorted(self._headers(part.words | ({"array"} if takes_array else set()))),
         ]
         sources = self.library.sources
         text = "".join(
