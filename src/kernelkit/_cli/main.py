@@ -11,6 +11,12 @@ import kernelkit as kk
 from kernelkit._cli import check, demo, status
 
 
+def _selftest(options: argparse.Namespace) -> bool:
+    from kernelkit._cli import selftest  # it imports the Apple back end, which no other command needs
+
+    return selftest.run(options.device)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kernelkit", description=kk.__doc__)
     parser.add_argument("--version", action="version", version=f"kernelkit {kk.__version__}")
@@ -21,6 +27,10 @@ def _parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("devices", help="list the devices, and say why one is missing")
     command.set_defaults(run=lambda _: status.show_devices())
+
+    command = commands.add_parser("selftest", help="try each feature of Metal source on every device present")
+    command.add_argument("device", nargs="?", help="only this one, such as metal")
+    command.set_defaults(run=_selftest)
 
     command = commands.add_parser("check", help="compile files, with no GPU, and show signatures and resources")
     command.add_argument("files", nargs="+", type=Path, metavar="FILE")

@@ -57,7 +57,9 @@ def copy(target: View, source: View) -> None:
         if not source._on_host and target._layout.contiguous and source._layout.contiguous:
             queue_for(source, writes=False).download(host_bytes(target._place.address, size, target), source._place)
         else:
-            np.copyto(host_elements(target._place.address, target._layout, target), read(source))
+            # NumPy's own handling of an overlap is wrong for one axis with different strides.
+            values = read(source).copy() if source._on_host and _overlap(target, source) else read(source)
+            np.copyto(host_elements(target._place.address, target._layout, target), values)
     elif source._device is target._device:
         _copy_on_device(target, source)
     elif target._layout.contiguous:
