@@ -8,8 +8,9 @@ NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/*/*.*) src/
 demo: .venv/installed
 	$(BIN)/kernelkit demo
 
-test: .venv/tools
+test: .venv/tools .venv/pyobjc
 	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --fake-metal -m metal
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -33,3 +34,8 @@ $(BIN)/python:
 .venv/tools: requirements-dev.txt | .venv/installed
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
 	touch $@
+
+# PyObjC's metadata can be read on any system, and the Apple back end's selectors are checked against it.
+.venv/pyobjc: | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --only-binary :all: --platform macosx_11_0_universal2 --target $@ \
+	    pyobjc-framework-Metal

@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import kernelkit as kk
 def pytest_addoption(parser):
     explanation = "skip the tests that need NVRTC, instead of failing them"
     parser.addoption("--without-nvrtc", action="store_true", default=sys.platform != "linux", help=explanation)
+    explanation = "pass for a Mac, with a fake of Metal's API; add `-m metal` to run only the tests that use it"
+    parser.addoption("--fake-metal", action="store_true", help=explanation)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -25,18 +28,44 @@ def pytest_runtest_call(item):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
+    config.addinivalue_line("markers", "metal: uses an Apple GPU, real or fake")
+    config.addinivalue_line("markers", "fake_metal: needs --fake-metal")
+    config.addinivalue_line("markers", "any_language: compiles no CUDA source, so its `device` may be an Apple GPU")
+    config.addinivalue_line("markers", "translated: tests the translator, so its `device` is never an Apple GPU")
+    if config.getoption("--fake-metal"):
+        importlib.import_module("fake_metal").install()
     # JAX would otherwise take most of the GPU's memory for itself.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def pytest_generate_tests(metafunc):
-    if "device" in metafunc.fixturenames:
-        metafunc.parametrize("device", kk.devices(), ids=str)
+    if "device" not in metafunc.fixturenames:
+        return
+    test = metafunc.definition
+    takes_apple = test.path.parent.name == "metal" or test.get_closest_marker("any_language")
+    devices = [pytest.param(each, id=str(each)) for each in kk.devices() if each.kind != "metal"]
+    if takes_apple and not test.get_closest_marker("translated"):
+        devices += [pytest.param(d, id=str(d), marks=pytest.mark.metal) for d in kk.devices() if d.kind == "metal"]
+    metafunc.parametrize("device", devices)
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and kk.devices()[0].kind != "cuda":
         pytest.skip("no NVIDIA GPU")
+    if item.get_closest_marker("fake_metal") and not item.config.getoption("--fake-metal"):
+        pytest.skip("needs --fake-metal")
+
+
+@pytest.fixture(autouse=True)
+def metal_is_used_properly(request):
+    """The fake's complaints count even where they were swallowed, as in a destructor or a thread."""
+    yield
+    if request.config.getoption("--fake-metal"):
+        fake = sys.modules["fake_metal"]
+        misuses = list(fake.misuses)
+        for record in (fake.misuses, fake.machine.log, fake.machine.compiled):
+            record.clear()
+        assert not misuses
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,11 +86,16 @@ def cache_dir(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def start_python():
+def start_python(request):
     """Starts a script, which finds `kk` and `np` imported, in a new process."""
 
+    prologue = "import numpy as np, kernelkit as kk\n"
+    if request.config.getoption("--fake-metal") and request.node.get_closest_marker("metal"):
+        folder = os.path.dirname(__file__)
+        prologue += f"import sys; sys.path.append({folder!r}); import fake_metal; fake_metal.install()\n"
+
     def start(script, **environment):
-        code = "import numpy as np, kernelkit as kk\n" + textwrap.dedent(script)
+        code = prologue + textwrap.dedent(script)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen([sys.executable, "-c", code], env=os.environ | environment, text=True, **pipes)
 

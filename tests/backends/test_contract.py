@@ -117,6 +117,7 @@ def test_its_own_limits_and_the_usual_checks_apply():
         saxpy(1, np.ones(1, "f4"), y, 1, threads=1)
 
 
+@pytest.mark.any_language
 def test_every_back_ends_events(device):
     queue = device._backend.default_queue
     array = kk.zeros(1 << 20, "f4", device=device)

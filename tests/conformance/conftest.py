@@ -10,7 +10,9 @@ def also_compiled_by_nvrtc(request, monkeypatch):
     """Without a GPU, every kernel that would be launched on one must at least compile."""
     # A test with a cache of its own counts compiles.
     applies = "device" in request.fixturenames and "cache_dir" not in request.fixturenames
-    if len(kk.devices()) > 1 or not applies or request.config.getoption("--without-nvrtc"):
+    if not applies or request.config.getoption("--without-nvrtc") or request.node.get_closest_marker("metal"):
+        return
+    if any(each.kind == "cuda" for each in kk.devices()):
         return
     make_plan = Instances._make_plan
 

@@ -18,6 +18,7 @@ __global__ void two(float* even, float* odd) { even[2 * threadIdx.x] = 1, odd[2 
 
 
 @pytest.mark.parametrize("dtype", [np.float32, "int8", ml_dtypes.bfloat16, "bfloat16", complex, "f4,i2"])
+@pytest.mark.any_language
 def test_zeros(device, dtype):
     kk.empty(6 * 16, np.uint8, device=device).copy_from(np.ones(6 * 16, np.uint8))  # leaves something in the pool
     array = kk.zeros((2, 3), dtype, device=device)
@@ -32,6 +33,7 @@ def test_zeros(device, dtype):
 
 
 @pytest.mark.parametrize("shape", [(), 0, (3, 0, 2)])
+@pytest.mark.any_language
 def test_odd_shapes(device, shape):
     assert kk.zeros(shape, "f4", device=device).to("cpu").numpy().shape == np.zeros(shape).shape
 
@@ -45,6 +47,7 @@ def test_bad_shapes_and_dtypes(shape, dtype):
 
 
 @pytest.mark.parametrize("count", [2**42, 2**70])
+@pytest.mark.any_language
 def test_out_of_memory_leaves_the_device_usable(device, count):
     with pytest.raises(kk.OutOfMemoryError, match="cannot allocate") as caught:
         kk.empty(count, "f4", device=device)
@@ -52,6 +55,7 @@ def test_out_of_memory_leaves_the_device_usable(device, count):
     assert not kk.zeros(3, "f4", device=device).numpy().any()
 
 
+@pytest.mark.any_language
 def test_the_pool_reports_and_gives_back(device):
     gc.collect()
     device.trim()
@@ -77,6 +81,7 @@ def test_asarray_is_a_view_on_its_own_device():
             kk.asarray(bad)
 
 
+@pytest.mark.any_language
 def test_copies_are_packed(device):
     x = np.arange(24.0).reshape(2, 3, 4).transpose(2, 0, 1)[::-1]
     array = kk.empty(x.shape, x.dtype, device=device)
@@ -90,6 +95,7 @@ def test_copies_are_packed(device):
             array.copy_from(wrong)
 
 
+@pytest.mark.any_language
 def test_copy_from_writes_only_the_views_elements(device):
     x = np.zeros((2, 4), np.int32)
     kk.asarray(x[:, ::3]).copy_from(kk.asarray(np.array([[1, 2], [3, 4]], np.int32), device))
@@ -163,7 +169,8 @@ def test_arrays_on_different_devices():
 
 def test_devices(device, monkeypatch):
     assert kk.device(str(device)) is kk.device(device) is kk.device(device.kind) is device
-    assert kk.device() is kk.devices()[0] is saxpy.devices[0]
+    assert kk.device() is kk.devices()[0]
+    assert saxpy.devices == [each for each in kk.devices() if each.kind != "metal"]
     assert device.name and device.limits.max_threads == 1024
     assert device.supports("float64") and not device.supports("teleportation")
     monkeypatch.setenv("KERNELKIT_DEVICE", str(device))
@@ -174,8 +181,16 @@ def test_devices(device, monkeypatch):
     ("spec", "words"), [("cuda:99", "not available"), ("metal", "Apple"), ("gpu", "names no device")]
 )
 def test_an_absent_device_is_never_the_cpu(spec, words, monkeypatch):
+    if spec in map(str, kk.devices()):
+        spec, words = f"{spec}:1", "not available"
     with pytest.raises(kk.DeviceError, match=words):
         saxpy(1, None, None, 0, threads=1, device=spec)
     monkeypatch.setenv("KERNELKIT_DEVICE", spec)
     with pytest.raises(kk.DeviceError, match="KERNELKIT_DEVICE"):
         kk.device()
+
+
+def test_overlapping_views_of_different_strides_are_copied_as_they_were():
+    x = np.arange(12, dtype=np.uint8)
+    kk.asarray(x[::2]).copy_from(x[2:8])
+    assert x[::2].tolist() == [2, 3, 4, 5, 6, 7]

@@ -68,6 +68,8 @@ class Layouts:
     def describe(self, parameter: Parameter, scope: Scope) -> Description:
         """A pointer, unless the parameter takes a value."""
         words = self._stream.words(parameter.span)
+        if parameter.name is not None and self._stream.texts[parameter.name + 1 : parameter.name + 3] == ["[", "]"]:
+            words.insert(parameter.name + 2 - parameter.span.start, "1")  # it decays, whatever its length
         declared = self._declarator(*self._specifiers(words, scope), scope).type.description
         pointee: Description = declared.get("pointee") or declared.get("element") or {}
         require(pointee)

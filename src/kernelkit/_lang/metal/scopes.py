@@ -67,7 +67,7 @@ class Names:
         return Found(found, scope) if (found := self._only(members)) else None
 
     def _visible(self, name: str, place: int) -> list[Declaration]:
-        earlier = (each for each in self._by_name.get(name, ()) if each.span.start <= place)
+        earlier = (each for each in dict.fromkeys(self._by_name.get(name, ())) if each.span.start <= place)
         return [each for each in earlier if self._introduces(each, name)]
 
     def in_namespace(self, name: str, namespace: tuple[str, ...], place: int) -> Found | None:
