@@ -40,6 +40,11 @@ def name_of(description: Description) -> str:
     return "const " * bool(description.get("const")) + str(description.get("scalar") or description["name"])
 
 
+def without_const(description: Description) -> Description:
+    plain = {key: value for key, value in description.items() if key != "const"}
+    return plain | ({"element": without_const(plain["element"])} if "element" in plain else {})
+
+
 def holds_pointer(description: Description) -> bool:
     inner = [field[2] for field in description.get("fields", ())] + [description.get("element", {})]
     return "pointee" in description or "reference" in description or any(map(holds_pointer, filter(None, inner)))

@@ -75,7 +75,7 @@ class Layouts:
         require(pointee)
         if parameter.role == "value":
             require(pointee.get("size"))
-            return {key: value for key, value in pointee.items() if key != "const"}
+            return descriptions.without_const(pointee)
         return descriptions.pointer_to(pointee | ({"const": True} if parameter.is_const else {}))
 
     def meaning(self, argument: Argument) -> str:
