@@ -60,3 +60,22 @@ def test_one_lane_writes_between_two_reads_by_all(device, writer):
     out = np.zeros((32, 2), np.int32)
     kernel(out, writer, threads=32, device=device)
     assert out.tolist() == [[5, 100]] * 32
+
+
+unaligned = kk.kernel(f"""{HEADER}struct Record {{ ushort tag; uchar bytes[4]; }};
+kernel void unaligned(device const Record* records, device uint2* out, uint i [[thread_position_in_grid]]) {{
+    device const Record* own = records + i;
+    const uint word = *((device const uint*)own->bytes);
+    out[i] = uint2(word, 1 + *(const device uint*)records[i].bytes);
+}}""")
+
+
+def test_a_word_is_read_from_a_structs_bytes_at_any_address(device):
+    records, out = np.zeros(4, [("tag", "u2"), ("bytes", "u1", 4)]), np.zeros((4, 2), np.uint32)
+    records["bytes"] = np.arange(16).reshape(4, 4)
+    unaligned(records, out, threads=4, device=device)
+    np.testing.assert_array_equal(out, records["bytes"].copy().view(np.uint32) + np.arange(2))
+
+
+def test_such_a_word_can_be_read_by_bytes_on_a_gpu():
+    assert ".u8" in unaligned.compile("sm_90").ptx

@@ -11,12 +11,13 @@ from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.entry import Entry
 from kernelkit._lang.metal.kernels import Kernel
 from kernelkit._lang.metal.lanes import Tracker
-from kernelkit._lang.metal.overloads import merge_overloads
+from kernelkit._lang.metal.overloads import merge_overloads, prefer_float_for_half
 from kernelkit._lang.metal.positions import DIFFER_BY_LANE
 from kernelkit._lang.metal.reach import Graph, Part
 from kernelkit._lang.metal.spelling import names_in_literal, respell
 from kernelkit._lang.metal.storage import place_variables
 from kernelkit._lang.metal.stream import Stream
+from kernelkit._lang.metal.unaligned import rewrite_unaligned_reads
 from kernelkit._lang.metal.vocabulary import CUDA_NAMES, NAMESPACE, RENAMED, refused_feature, standard_names
 from kernelkit._lang.tokens import is_name, spell
 from kernelkit._lang.unit import Unit, UnitKernel
@@ -160,6 +161,7 @@ class Translation:
         self._use_plain_barriers(part, edits)
         place_variables(part, edits)
         helpers = expressions.rewrite_swizzles(part, edits) + defer_anonymous_structs(part, edits)
+        helpers += rewrite_unaligned_reads(part, edits)
         expressions.rewrite_ranges(part, edits)
         gone, refused = merge_overloads(part, edits)
         lanes = dict.fromkeys((each.declaration for each in entries), "")
@@ -172,6 +174,7 @@ class Translation:
             tracker.follow_the_rest()
         if any(name in header for header in self._headers(part.words) for name in ("half", "bfloat", "narrow")):
             expressions.rewrite_conditionals(part, edits, gone)
+            prefer_float_for_half(part, edits)
         in_warps = any(word.startswith(("simd", "quad_")) and word in standard_names() for word in part.words)
         scalars = {
             name: self._fragment_text(self.library.fragment(text, self.kernel.declaration))

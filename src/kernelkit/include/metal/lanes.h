@@ -4,10 +4,11 @@
 #include "core.h"
 
 // The CPU's scheduler answers __activemask() last, and in source order, so stragglers catch up.
+// On a GPU it is the compiler that must not reuse what it read before another lane wrote.
 #ifdef __KERNELKIT_CPU__
 #define __KK_LOCKSTEP __activemask();
 #else
-#define __KK_LOCKSTEP
+#define __KK_LOCKSTEP asm volatile("" ::: "memory");
 #endif
 
 namespace __kk_metal {
