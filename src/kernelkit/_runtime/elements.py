@@ -88,9 +88,19 @@ def _same_layout(type_: types.Type, dtype: np.dtype[Any]) -> bool:
     )
 
 
+def _is_own_complex(pointee: types.Type, dtype: str) -> bool:
+    """Metal has no complex type, so each project defines one."""
+    inner = _innermost(pointee)
+    if dtype not in _COMPLEX.values() or inner.size != dtypes.size_of(dtypes.code_of(dtype)):
+        return False
+    parts = [(path, _COMPLEX.get(element)) for _, element, path in _leaves_of_type(inner, 0, "")]
+    return parts == [(".real", dtype), (".imag", dtype)]
+
+
 def accepts(pointee: types.Type, code: int) -> bool:
     if not dtypes.is_numpy_only(code):
-        return takes_any_dtype(pointee) or dtypes.name_of(code) in element_names(pointee)
+        name = dtypes.name_of(code)
+        return takes_any_dtype(pointee) or name in element_names(pointee) or _is_own_complex(pointee, name)
     dtype, inner = dtypes.numpy_dtype(code), _innermost(pointee)
     if takes_any_dtype(pointee):
         return not dtype.hasobject

@@ -36,6 +36,8 @@ class MetalCode:
         """The `reader` is a compiler that takes Metal itself; without one, the source is translated."""
         self._source, self._settings, self._is_translated = source, settings, reader is None
         self._macros = dict(reader.macros if reader else MACROS)
+        if settings.options.fast_math:
+            self._macros["__FAST_MATH__"] = "1"
         self._defines = {name: in_metal(text) for name, text in settings.defines.items()}
         self._includes = Includes(settings.include_dirs)
         self._files: dict[str, str | None] = {}  # the digest of what each search for a header found

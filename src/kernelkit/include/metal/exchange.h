@@ -45,6 +45,8 @@ template <class _Tp> __KK_METAL_FUNCTION _Tp __rotated(_Lanes lanes, _Tp value, 
         template <class _Tp> static __KK_METAL_FUNCTION _Tp of(_Tp a, _Tp b) { return _Tp(expression); }     \
         template <class _Tp> static __KK_METAL_FUNCTION _Tp at_once(uint mask, _Tp a) { return instruction; } \
     };
+template <class _Tp> constexpr bool __is_bfloat = false;
+template <> constexpr bool __is_bfloat<bfloat> = true;
 template <class _Tp> constexpr bool __is_whole_number = false;
 template <> constexpr bool __is_whole_number<int> = true;
 template <> constexpr bool __is_whole_number<uint> = true;
@@ -106,6 +108,8 @@ __attribute__((noinline)) _Tp __total_of_met(const _Shuffled* values, uint activ
 enum _Extent { __all, __up_to_own, __below_own };
 
 template <class _Op, int _Width, _Extent _Of, class _Tp> __KK_METAL_FUNCTION _Tp __combined(_Lanes lanes, _Tp value) {
+    // Apple has none for bfloat, and the ones that MLX adds round once.
+    if constexpr (__is_bfloat<_Tp>) return _Tp(__combined<_Op, _Width, _Of>(lanes, float(value)));
 #ifdef __KERNELKIT_CPU__
     if constexpr (_Of == __all && sizeof(_Tp) <= sizeof(_Shuffled)) {
         const auto meeting = ::__kk::meet(::__kk::reduce, lanes.members, ::__kk::to_word(value));

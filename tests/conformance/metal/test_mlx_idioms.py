@@ -1,0 +1,34 @@
+"""What kernels written for MLX rely on, in plain Metal."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import kernelkit as kk
+
+PRELUDE = "#include <metal_stdlib>\nusing namespace metal;\n"
+
+
+def test_a_sum_of_bfloats_is_rounded_once(device):
+    source = "kernel void sum(device bfloat* x, uint i [[thread_position_in_grid]]) { x[i] = simd_sum(x[i]); }"
+    x = np.zeros(32, ml_dtypes.bfloat16)
+    x[:3] = 256, 1, 1
+    kk.kernel(PRELUDE + source)(x, threads=32, device=device)
+    assert (x == 258).all()
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_a_macro_tells_of_fast_math(device, fast_math):
+    source = "kernel void tell(device bool* out) {\n#ifdef __FAST_MATH__\n*out = true;\n#endif\n}"
+    out = np.zeros(1, bool)
+    kk.kernel(PRELUDE + source, fast_math=fast_math)(out, threads=1, device=device)
+    assert out[0] == fast_math
+
+
+def test_a_struct_of_real_and_imag_takes_complex_arrays(device):
+    source = PRELUDE + "struct Z { float PARTS; }; kernel void conjugate(device Z* z) { z->imag *= -1; }"
+    z = np.array([1 + 2j], np.complex64)
+    kk.kernel(source.replace("PARTS", "real, imag"))(z, threads=1, device=device)
+    assert z[0] == 1 - 2j
+    with pytest.raises(kk.ArgumentError, match="complex64"):
+        kk.kernel(source.replace("PARTS", "imag, real"))(z, threads=1, device=device)
