@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
+from pathlib import Path
 
 from kernelkit._lang.metal.vocabulary import as_written
 from kernelkit._lang.probe import TRAILER_NAME
@@ -15,6 +17,7 @@ _ERROR = re.compile(
     re.MULTILINE,
 )
 _ADDED_ARGUMENT = re.compile(r"(?<=\()(?:const )?_Lanes&?(?:, )?")
+_PACKAGE = Path(__file__).parents[1]
 _MOST_ERRORS, _MOST_LOG_LINES = 5, 40
 
 
@@ -25,7 +28,16 @@ def _user_place(log: str, unit: Unit) -> tuple[str, int] | None:
     return (found[1] or found[4], int(found[2] or found[3])) if found else None
 
 
+def _without_our_headers(unit: Unit) -> Unit:
+    """A source that kernelkit generates around the user's text includes some, as if they were the user's."""
+    ours = {label for label, each in unit.sources.items() if each.path and _PACKAGE in each.path.parents}
+    if next(iter(unit.sources)) in ours:
+        return unit
+    return replace(unit, sources={label: each for label, each in unit.sources.items() if label not in ours})
+
+
 def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | UnsupportedError:
+    unit = _without_our_headers(unit)
     wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
     if unit.metal:
         log, wanted = _ADDED_ARGUMENT.sub("", as_written(log)), as_written(wanted).replace("__kernel", "")

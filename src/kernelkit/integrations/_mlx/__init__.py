@@ -1,0 +1,1 @@
+"""What stands behind `kernelkit.integrations.mlx`."""
