@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "cpu/machine.h"
 
@@ -120,6 +121,9 @@ const Fiber* Scheduler::run_in_step() {
 
 const Fiber* Scheduler::run_by_warp() {
     std::memset(worker_.counted_barriers, 0, sizeof worker_.counted_barriers);
+    // Published kernels read shared memory after a barrier, reduce, and write it again with no barrier between.
+    // A GPU's timing hides that race; so does giving every warp one step before any runs ahead.
+    bool leaving_barrier = false;
     for (unsigned spins = 1;;) {
         unsigned any_alive = 0, any_ready = 0;
         const Fiber* stuck = nullptr;
@@ -131,7 +135,7 @@ const Fiber* Scheduler::run_by_warp() {
                 // Spinning lanes wait for other warps, so a warp with any gives up its turn.
                 ready = release_groups(warp, lanes.present & ~warp.exited);
                 lanes.ready = ready | warp.yielded;
-                if (warp.yielded) break;
+                if (warp.yielded || leaving_barrier) break;
             }
             warp.yielded = 0;
             any_ready |= lanes.ready;
@@ -139,6 +143,7 @@ const Fiber* Scheduler::run_by_warp() {
             if (warp.meeting && !stuck) stuck = &fibers_[32 * w + lowest(warp.meeting)];
         }
         if (!any_alive) return nullptr;
+        if (std::exchange(leaving_barrier, false) && any_ready) continue;
         if (any_ready) {
             // What they wait for may be another block, whose worker needs this core.
             if (++spins % 1024 == 0) sched_yield();
@@ -146,6 +151,7 @@ const Fiber* Scheduler::run_by_warp() {
         }
         if (stuck) return stuck;
         pass_barrier();
+        leaving_barrier = true;
         for (unsigned w = 0; w < warp_count_; ++w) lanes_[w].ready = lanes_[w].present & ~warps_[w].exited;
     }
 }

@@ -32,3 +32,20 @@ def test_a_struct_of_real_and_imag_takes_complex_arrays(device):
     assert z[0] == 1 - 2j
     with pytest.raises(kk.ArgumentError, match="complex64"):
         kk.kernel(source.replace("PARTS", "imag, real"))(z, threads=1, device=device)
+
+
+def test_threadgroup_memory_that_is_written_again_after_a_reduction():
+    """A second barrier is missing, as in mlx-lm's losses. A GPU's timing hides that, and so does the CPU's."""
+    source = """kernel void twice(device int* out, uint i [[thread_position_in_grid]]) {
+        threadgroup int parts[32];
+        int total = i / 32;
+        for (int round = 0; round < 2; ++round) {
+            if (i % 32 == 0) parts[i / 32] = total;
+            threadgroup_barrier(mem_flags::mem_threadgroup);
+            total = simd_sum(parts[i % 32]);
+        }
+        out[i] = total;
+    }"""
+    out = np.zeros(1024, np.int32)
+    kk.kernel(PRELUDE + source)(out, threads=1024, block=1024, device="cpu")
+    assert (out == 32 * sum(range(32))).all()
