@@ -7,7 +7,16 @@ import tempfile
 
 import kernelkit as kk
 
-NAMES = ("gpu_launch", "startup", "compiling", "cpu_launch", "cpu_kernels", "memory")
+NAMES = (
+    "gpu_launch",
+    "startup",
+    "compiling",
+    "cpu_launch",
+    "cpu_kernels",
+    "memory",
+    "metal_kernels",
+    "metal_compiling",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; all by default")

@@ -87,8 +87,7 @@ def test_debug(device, optimize):
 def test_language(tmp_path):
     (path := tmp_path / "kernel.METAL").write_text(SAXPY)
     for kernel in (kk.kernel(path), kk.kernel(SAXPY, language="metal")):
-        assert kernel.devices == []
-        with pytest.raises(kk.UnsupportedError, match="Metal"):
+        with pytest.raises(kk.CompileError, match="__global__ is CUDA, not Metal"):
             kernel.compile("cpu")
     assert len(kk.kernel(path, language="cuda").signature) == 4
 

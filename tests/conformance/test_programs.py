@@ -150,7 +150,7 @@ def test_what_only_nvidia_has_is_refused_by_name(source, feature):
 
 def test_first_of_takes_the_first_that_can_run(device, caplog):
     program, out = kk.program(PTX), np.zeros(40, np.int32)
-    metal = kk.kernel("#include <metal_stdlib>\nkernel void f(device int* out) {}")
+    metal = kk.kernel("#include <metal_stdlib>\nkernel void f(metal::texture2d<int> out) {}")
     with caplog.at_level(logging.INFO, "kernelkit"):
         kk.first_of(metal, program["with_ptx"], program["without"])(out, grid=1, block=40, device=device)
     assert out.tolist() == [*range(32), *range(8)]

@@ -20,7 +20,8 @@ from kernelkit._lang.metal.catalog import Request
 from kernelkit._lang.metal.library import Library
 from kernelkit._lang.metal.listing import catalog_of
 from kernelkit._lang.metal.reach import Graph
-from kernelkit._lang.metal.translation import Translation
+from kernelkit._lang.metal.target import Target
+from kernelkit._lang.metal.translation import translate
 from kernelkit._lang.metal.vocabulary import SCALARS
 from kernelkit._lang.source import Source
 
@@ -154,36 +155,36 @@ class MTLFunction(NSObject):
 @lru_cache(maxsize=64)
 def _built(library, name, constants):
     request = Request(name, library.catalog.entries[name].arguments, dict(constants), {}, may_overlap=True)
-    translation = Translation(library.graph, library.catalog, request)
-    unit, cpu = translation.unit(), kk.device("cpu")._backend
+    target = Target(library.graph, library.catalog, request)
+    unit, cpu = translate(target), kk.device("cpu")._backend
     artifact = cpu.compiler.compile(unit, base.Options(fast_math=library.options.is_fast))
-    return translation, artifact.kernels[0], cpu.load(artifact).function(artifact.kernels[0], name)
+    return target, artifact.kernels[0], cpu.load(artifact).function(artifact.kernels[0], name)
 
 
 def make_pipeline(function):
     require(isinstance(function, MTLFunction), "a pipeline takes a function")
     library, constants = function.library, function.constants or {}
     try:
-        translation, compiled, loaded = _built(library, function.entry, tuple(constants.items()))
+        target, compiled, loaded = _built(library, function.entry, tuple(constants.items()))
     except (kk.CompileError, kk.UnsupportedError) as error:
         # The translator reads a function's body only now.
         return None, _as_clang_would(library.source.source.text, error)
-    is_used = any(declaration in translation.needed for declaration, _ in library.source.function_constants.values())
+    is_used = any(declaration in target.needed for declaration, _ in library.source.function_constants.values())
     require(function.constants is not None or not is_used, "a function with constants must be specialised")
-    require(not translation.interface.unset_constants, "a function constant has no value")
+    require(not target.interface.unset_constants, "a function constant has no value")
     if compiled.shared_bytes > THREADGROUP_BYTES:
         words = f"Threadgroup memory size ({compiled.shared_bytes}) exceeds the maximum allowed ({THREADGROUP_BYTES})"
         return None, NSError(_COMPILE_FAILURE, words)
-    return MTLComputePipelineState(translation, compiled, loaded), None
+    return MTLComputePipelineState(target, compiled, loaded), None
 
 
 class MTLComputePipelineState(NSObject):
-    def __init__(self, translation, compiled, loaded):
-        self.loaded, self.threadgroups = loaded, translation.interface.threadgroups
+    def __init__(self, target, compiled, loaded):
+        self.loaded, self.threadgroups = loaded, target.interface.threadgroups
         self.most_threads, self.static_bytes = min(machine.most_threads, loaded.max_threads), compiled.shared_bytes
-        library, kernel, request = translation.library, translation.kernel, translation.request
+        library, kernel, request = target.library, target.kernel, target.request
         given = {each.name: text for each, text in zip(kernel.template, request.arguments, strict=False)}
-        listed = translation.catalog.definitions[library.kernels.index(kernel)].parameters
+        listed = target.catalog.definitions[library.kernels.index(kernel)].parameters
         self.arguments = []
         for parameter, each, (_, description) in zip(kernel.buffers, listed, compiled.parameters, strict=False):
             index = library.indices(kernel, "buffer")[each.name]

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kernelkit as kk
@@ -32,12 +33,12 @@ def check(tmp_path, capsys):
 def test_demo_runs_on_every_device(capsys):
     assert main(["demo"]) == 0
     output = capsys.readouterr().out
-    assert output.count(" ok") == 4 * len(kk.devices()) and "float64" in output
+    assert output.count(" ok") == sum(2 if each.kind == "metal" else 6 for each in kk.devices()) and "float64" in output
 
 
 def test_demo_fails_on_a_wrong_result(capsys, monkeypatch):
-    case = next(demo._cases())
-    monkeypatch.setattr(demo, "_cases", lambda: [case._replace(expected=case.expected * float("nan"))])
+    case = next(demo._metal_cases())
+    monkeypatch.setattr(demo, "_metal_cases", lambda: [case._replace(expected=case.expected * float("nan"))])
     assert main(["demo"]) == 1
     assert "WRONG" in capsys.readouterr().out
 
@@ -93,3 +94,53 @@ def test_the_kernels_that_we_ship_compile_for_a_gpu():
     package = Path(kk.__file__).parent
     assert main(["check", str(package / "_cli" / "demo.cu")]) == 0
     assert main(["check", str(package / "_runtime" / "strided_copy.cu"), "--kernel", "strided_copy<4, 2>"]) == 0
+
+
+METAL = """
+#include <size.h>
+float weight() { return SIZE * 0.5; }
+kernel void fill(device float* x, uint i [[thread_position_in_grid]]) { x[i] = weight() + WHICH; }
+template <class T> kernel void open(device T* x) {}
+template <class T> kernel void closed(const device T* x) { threadgroup T unused[2]; }
+template [[host_name("closed_int")]] kernel void closed<int>(const device int*);
+"""
+
+
+def test_check_takes_metal(check):
+    status, output, _ = check(METAL, "--json", name="kernels.metal")
+    kernels = json.loads(output)["files"][0]["kernels"]
+    assert status == 0 and {k["name"]: k["compiled"] for k in kernels} == {
+        "fill": True,
+        "closed_int": True,
+        "open": False,
+    }
+    status, _, errors = check(METAL.replace("0.5", "absent"), name="kernels.metal")
+    assert status == 1 and "kernels.metal:3" in errors
+
+
+def test_translate_prints_cuda_that_runs(tmp_path, capsys):
+    (tmp_path / "size.h").write_text("#define SIZE 64")
+    (path := tmp_path / "kernels.metal").write_text(METAL)
+    command = ["translate", str(path), f"-I{tmp_path}", "-DWHICH=3"]
+    assert main(command) == 0
+    program = kk.program(capsys.readouterr().out)
+    assert program.names == ["__kk_metal::fill", "__kk_metal::open", "__kk_metal::closed"]
+    program["fill"](x := np.zeros(4, np.float32), 3, 1, 1, 1, threads=4)
+    assert x.tolist() == [35, 35, 35, 0]
+    assert main([*command, "--kernel", "closed_int"]) == 0
+    output = capsys.readouterr().out
+    assert "closed_int is __kk_metal::closed<int>" in output and "__shared__" in output and "weight" not in output
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "problem"),
+    [
+        ("a.cu", "__global__ void f() {}", "not Metal"),
+        ("a.metal", "kernel void f() { double x; }", "a.metal:1"),
+        ("a.metal", "kernel void f(texture2d<float> t) {} kernel void g() {}", "textures"),
+        ("a.metal", "", "no kernel"),
+    ],
+)
+def test_translate_says_what_it_cannot_do(tmp_path, capsys, name, source, problem):
+    (tmp_path / name).write_text(source)
+    assert main(["translate", str(tmp_path / name)]) == 1 and problem in capsys.readouterr().err

@@ -10,7 +10,8 @@ from kernelkit._lang.metal.catalog import MACROS, Request
 from kernelkit._lang.metal.library import Library
 from kernelkit._lang.metal.listing import catalog_of
 from kernelkit._lang.metal.reach import Graph
-from kernelkit._lang.metal.translation import Translation
+from kernelkit._lang.metal.target import Target
+from kernelkit._lang.metal.translation import translate
 from kernelkit._lang.source import Source
 from kernelkit._lang.types import Opaque, parse_type
 
@@ -24,11 +25,11 @@ def described(declarations, parameters, template="", arguments=(), namespace="")
     )
     catalog, asked = catalog_of(library), []
     request = Request(*catalog.entries, list(arguments), {}, {})
-    translation = Translation(Graph(library), catalog, request)
-    artifact = kk.device("cpu")._backend.compiler.compile(translation.unit(), base.Options(optimize=False))
+    target = Target(Graph(library), catalog, request)
+    artifact = kk.device("cpu")._backend.compiler.compile(translate(target), base.Options(optimize=False))
     theirs = artifact.kernels[0].parameters
-    unit = native_unit(library, catalog, request, translation.interface, lambda: asked.append(True) or theirs)
-    ours, hidden = unit.metal.native.parameters, len(translation.interface.hidden_parameters)
+    unit = native_unit(library, catalog, request, target.interface, lambda: asked.append(True) or theirs)
+    ours, hidden = unit.metal.native.parameters, len(target.interface.hidden_parameters)
     assert [name for name, _ in ours] == [name for name, _ in theirs]
     return [parse_type(each) for _, each in ours[:-hidden]], [parse_type(each) for _, each in theirs[:-hidden]], asked
 

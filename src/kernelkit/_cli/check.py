@@ -13,19 +13,30 @@ import kernelkit as kk
 from kernelkit._cli.tables import print_table
 from kernelkit._runtime import cache, targets
 from kernelkit._runtime.program import Program
+from kernelkit._runtime.specialization import Selection
 
 _FIGURES = ("registers", "spill_bytes", "local_bytes", "shared_bytes", "max_threads")
+
+
+def defines_in(options: Namespace) -> dict[str, str | None]:
+    return {name: value if equals else None for name, equals, value in (d.partition("=") for d in options.defines)}
 
 
 def _names(program: Program, options: Namespace, path: Path) -> dict[str, bool]:
     """The kernels to report, and whether each can be compiled as it stands."""
     if options.kernel:
         return dict.fromkeys(options.kernel, True)
+    is_header = path.suffix.lower() in (".cuh", ".h", ".hpp")
+    if program._code.settings.language == "metal":
+        if not program.names and not is_header:
+            raise kk.KernelNotFound(f"{path} defines no kernel function")
+        recipes = {name: program._code.recipe(Selection(name)) for name in program.names}
+        return {name: recipe.open_signature() is None for name, recipe in recipes.items()}
     compiler = targets.compiler_for(options.arch)
     document = program._code.document(compiler)
     # Finds the errors of a file that has only templates or helpers, too.
     cache.build(compiler, document.unit(document.plain_kernels), program._code.settings.options)
-    if not document.definitions and path.suffix.lower() not in (".cuh", ".h", ".hpp"):
+    if not document.definitions and not is_header:
         document.find(None)
     instances = [kernel for kernel in document.outline.kernels if kernel.instance]
     names: dict[str, bool] = {}
@@ -42,9 +53,8 @@ def _describe_error(error: kk.Error) -> dict[str, Any]:
 
 def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
     kernels, errors = [], []
-    defines = {name: value if equals else None for name, equals, value in (d.partition("=") for d in options.defines)}
     try:
-        program = kk.program(path, defines=defines, include_dirs=options.include_dirs)
+        program = kk.program(path, defines=defines_in(options), include_dirs=options.include_dirs)
         names = _names(program, options, path)
     except kk.Error as error:
         return {"file": str(path), "kernels": [], "errors": [_describe_error(error)]}

@@ -24,7 +24,7 @@ class _Case(NamedTuple):
     expected: np.ndarray[Any, Any]
 
 
-def _cases() -> Iterator[_Case]:
+def _cuda_cases() -> Iterator[_Case]:
     random = np.random.default_rng(0)
     x, y = random.standard_normal((2, 1_000_000), np.float32)
     yield _Case("saxpy", "a plain loop", (2.0, x, y, x.size), {"threads": x.size}, y, y + 2 * x.astype(float))
@@ -45,12 +45,25 @@ def _cases() -> Iterator[_Case]:
     yield _Case("histogram", "atomics, a struct", (samples, x.size, bins), geometry, totals, expected)
 
 
+def _metal_cases() -> Iterator[_Case]:
+    x, y = np.random.default_rng(1).standard_normal((2, 250_001, 4), np.float32)
+    yield _Case(
+        "silu", "Metal: vectors, a ragged grid", (x, y), {"threads": len(x)}, y, x / (1 + np.exp(-x.astype(float)))
+    )
+
+    rows, normed = x[:125_000].reshape(1000, 500).astype(np.float16), np.zeros((1000, 500), np.float32)
+    expected = rows / np.sqrt(np.mean(rows.astype(float) ** 2, axis=1, keepdims=True))
+    geometry = {"grid": 1000, "block": 32}
+    yield _Case("rms_norm", "Metal: a template, simd_sum", (rows, normed, 500), geometry, normed, expected)
+
+
 def run() -> bool:
-    program = kk.program(Path(__file__).with_name("demo.cu"))
+    cuda, metal = (kk.program(Path(__file__).with_name(f"demo.{suffix}")) for suffix in ("cu", "metal"))
     rows = []
     for device in kk.devices():
-        for case in _cases():
-            kernel = program[case.kernel]
+        cases = [(cuda[case.kernel], case) for case in _cuda_cases()]
+        cases += [(metal[case.kernel], case) for case in _metal_cases()]
+        for kernel, case in (pair for pair in cases if device in pair[0].devices):
             started = time.perf_counter()
             kernel(*case.arguments, **case.geometry, device=device)
             elapsed = time.perf_counter() - started
@@ -60,7 +73,7 @@ def run() -> bool:
     print_table(["kernel", "uses", "device", "first call>", "error>", "result"], rows)
     print("\nResults are checked against NumPy in float64. A first call includes compiling and copying.")
     try:
-        program["saxpy"](2.0, np.ones(4), np.ones(4, np.float32), 4, threads=4)
+        cuda["saxpy"](2.0, np.ones(4), np.ones(4, np.float32), 4, threads=4)
     except kk.ArgumentError as refusal:
         print(f"A wrong argument is refused by name:\n  {refusal}")
     return all(row[-1] == "ok" for row in rows)

@@ -8,13 +8,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import kernelkit as kk
-from kernelkit._cli import check, demo, status
+from kernelkit._cli import check, demo, status, translate
 
 
 def _selftest(options: argparse.Namespace) -> bool:
-    from kernelkit._cli import selftest  # it imports the Apple back end, which no other command needs
+    from kernelkit._cli import selftest  # it imports the Apple back end, which no other command needs, translate
 
     return selftest.run(options.device)
+
+
+def _add_preprocessor_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "-I", action="append", default=[], dest="include_dirs", metavar="FOLDER", help="look for headers here"
+    )
+    command.add_argument(
+        "-D", action="append", default=[], dest="defines", metavar="NAME[=VALUE]", help="define a macro"
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -36,14 +45,15 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("files", nargs="+", type=Path, metavar="FILE")
     command.add_argument("--arch", default="sm_90", help="an architecture, or a device such as cpu (default: sm_90)")
     command.add_argument("--kernel", action="append", default=[], metavar="NAME", help="only this kernel or instance")
-    command.add_argument(
-        "-I", action="append", default=[], dest="include_dirs", metavar="FOLDER", help="look for headers here"
-    )
-    command.add_argument(
-        "-D", action="append", default=[], dest="defines", metavar="NAME[=VALUE]", help="define a macro"
-    )
+    _add_preprocessor_options(command)
     command.add_argument("--json", action="store_true", help="print JSON instead of a table")
     command.set_defaults(run=check.run)
+
+    command = commands.add_parser("translate", help="print the CUDA C++ that a Metal file becomes")
+    command.add_argument("file", type=Path, metavar="FILE")
+    command.add_argument("--kernel", metavar="NAME", help="only this kernel or instance, with what it needs")
+    _add_preprocessor_options(command)
+    command.set_defaults(run=translate.run)
 
     command = commands.add_parser("cache", help="show or empty the cache of compiled kernels")
     command.add_argument("action", choices=["info", "clear"])

@@ -16,7 +16,7 @@ _ERROR = re.compile(
     r"^(?P<file>.*?)(?:\((?P<line>\d+)\)|:(?P<line2>\d+)(?::\d+)?): (?:\w+ )?error(?: #[\w-]+)?: (?P<message>.*)$",
     re.MULTILINE,
 )
-_ADDED_ARGUMENT = re.compile(r"(?<=\()(?:const )?_Lanes&?(?:, )?")
+_OF_THE_TRANSLATION = re.compile(r"(?<=\()(?:const )?_Lanes&?(?:, )?|; did you mean '_[^']*'\?")
 _PACKAGE = Path(__file__).parents[1]
 _MOST_ERRORS, _MOST_LOG_LINES = 5, 40
 
@@ -40,7 +40,7 @@ def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | Unsuppo
     unit = _without_our_headers(unit)
     wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
     if unit.metal:
-        log, wanted = _ADDED_ARGUMENT.sub("", as_written(log)), as_written(wanted).replace("__kernel", "")
+        log, wanted = _OF_THE_TRANSLATION.sub("", as_written(log)), as_written(wanted).replace("__kernel", "")
         for error in _ERROR.finditer(log):
             for name, refusal in unit.metal.ambiguous_functions.items():
                 if "deleted" in error["message"] and name in error["message"]:

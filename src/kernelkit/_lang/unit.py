@@ -11,6 +11,7 @@ from kernelkit._lang.metal.catalog import Interface
 from kernelkit._lang.source import Source
 
 HEADER_FOLDER = "kernelkit_headers"
+DESIGNATORS = "{.name =}"  # among a translation's words if it has such initialisers, which are C++20
 
 
 class UnitKernel(NamedTuple):

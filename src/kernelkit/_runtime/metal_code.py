@@ -18,7 +18,7 @@ from kernelkit._lang.source import Source
 from kernelkit._lang.unit import Unit, UnitKernel, labelled
 from kernelkit._runtime import cache
 from kernelkit._runtime.options import Settings
-from kernelkit.errors import CompileError
+from kernelkit.errors import CompileError, UnsupportedError
 
 if TYPE_CHECKING:
     from kernelkit._lang.metal.reach import Graph
@@ -85,17 +85,19 @@ class MetalCode:
         catalog = self.catalog
         identity = self._identity, self._files, request
         if (stored := cache.recall(identity)) is None:
-            from kernelkit._lang.metal.translation import Translation
+            from kernelkit._lang.metal.target import Target
 
             _log.debug("translating %s", request.entry)
             with self._bounded():
-                translation = Translation(self._graph, catalog, request)
+                target = Target(self._graph, catalog, request)
                 if self._is_translated:
-                    unit = translation.unit()
+                    from kernelkit._lang.metal.translation import translate
+
+                    unit = translate(target)
                 else:
                     from kernelkit._lang.metal.apple import native_unit
 
-                    interface = translation.interface._replace(assumes_no_overlap=False)
+                    interface = target.interface._replace(assumes_no_overlap=False)
                     unit = native_unit(self._graph.library, catalog, request, interface, ask_compiler)
             sets = sorted(unit.words), sorted(unit.system_headers)
             # By way of JSON, so that the compile's key is the same now and later.
@@ -103,6 +105,23 @@ class MetalCode:
                 identity, [unit.text, unit.kernels[0], unit.fields, unit.struct_fields, *sets, unit.metal]
             )
         return self._restored(*stored)
+
+    def whole_translation(self) -> tuple[str, list[UnsupportedError]]:
+        """Of all the source's kernels in one text, with templates left open; and why any are missing from it."""
+        from kernelkit._lang.metal.target import Target
+        from kernelkit._lang.metal.translation import translate
+
+        targets, refusals = [], []
+        names = {entry.definition: name for name, entry in self.catalog.entries.items()}
+        with self._bounded():
+            for name in names.values():
+                try:
+                    targets.append(Target(self._graph, self.catalog, Request(name, [], {}, {})))
+                except UnsupportedError as refusal:
+                    refusals.append(refusal)
+            specialisations = [kernel for each in targets for kernel in each.kernels[1:]]
+            targets = [each for each in targets if each.kernel not in specialisations]
+            return translate(*targets).text if targets else "", refusals
 
     def _restored(
         self, text: str, kernel: Any, fields: Any, classes: Any, words: Any, headers: Any, metal: Any

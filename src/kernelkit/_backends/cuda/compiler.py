@@ -15,7 +15,7 @@ from kernelkit._lang.diagnostics import compile_error
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, digest_of_headers, is_metal_header, is_supplied
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import Description
-from kernelkit._lang.unit import Unit
+from kernelkit._lang.unit import DESIGNATORS, Unit
 from kernelkit.errors import DeviceError, Error, UnsupportedError
 
 _log = logging.getLogger("kernelkit")
@@ -111,6 +111,8 @@ class CudaCompiler(base.Compiler):
         )
         if _nvidia_headers(unit) <= _LIGHT_HEADERS and not needs_all:
             flags.append("--minimal")
+        if DESIGNATORS in unit.words:
+            flags.append("--std=c++20")
         if options.fast_math:
             flags.append("--use_fast_math")
         if options.debug:

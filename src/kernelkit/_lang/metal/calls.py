@@ -91,7 +91,11 @@ class Calls:
         others = [i for i in self._part.places(names) if i not in self.declared_at and not self.arguments_of(i)]
         # A mention that is no call takes the function's address, unless a variable has that name too. A wrong
         # guess about that fails to compile.
-        variables = {texts[index] for index in others if texts[index - 1].isidentifier() and texts[index - 1] not in _BEFORE_A_VALUE}
+        variables = {
+            texts[index]
+            for index in others
+            if texts[index - 1].isidentifier() and texts[index - 1] not in _BEFORE_A_VALUE
+        }
         return names - ({texts[index] for index in others} - variables)
 
     def _is_constant(self, function: Declaration) -> bool:

@@ -46,7 +46,9 @@ class Entry:
         if parameter.role == "pointer":
             type_ = type_ if sigil else f"_Decayed<{type_}>"
             # The qualifier is part of a variable's type, to which a reference to a plain pointer would not bind.
-            return (f"{type_}{restrict} {stored}", f"{type_} {name} = {stored};") if restrict else (f"{type_} {name}", "")
+            return (
+                (f"{type_}{restrict} {stored}", f"{type_} {name} = {stored};") if restrict else (f"{type_} {name}", "")
+            )
         if parameter.role == "reference":
             return f"_Referred<{type_}>*{restrict} {stored}", f"auto& {name} = *{stored};"
         plain = self.edits.render(range(parameter.span.start, sigil)) if sigil else f"const _Held<{type_}>"

@@ -156,3 +156,7 @@ def rewrite_ranges(part: Part, edits: Edits) -> None:
         edits.replace_all(range(stream.closing(opening), stream.closing(opening) + 2), ",")
         edits.erase([end - 1] * (texts[end - 1] == ","))
         edits.replace(end, ")")
+
+
+def has_designators(part: Part) -> bool:
+    return any(part.stream.texts[index - 1] in ("{", ",") for index in part.places(["."]))

@@ -47,14 +47,17 @@ class _Region:
 class _Body:
     """Follows the lanes through one function or lambda."""
 
-    def __init__(self, tracker: Tracker, opening: int, parameters: Mapping[int, bool] | None, is_kernel: bool) -> None:
-        self.tracker, self.part, self.edits, self.is_kernel = tracker, tracker.part, tracker.edits, is_kernel
+    def __init__(
+        self, tracker: Tracker, opening: int, owner: Declaration | None, parameters: Mapping[int, bool]
+    ) -> None:
+        self.tracker, self.part, self.edits = tracker, tracker.part, tracker.edits
+        self.is_kernel = owner in tracker.kernels
         self.stream, self.texts, self.calls = self.part.stream, self.part.stream.texts, tracker.calls
         try:
             self.body = parse_statement(self.stream, opening)
         except Malformed as error:
             raise self.stream.error(error.index, str(error)) from None
-        self.uniformity = Uniformity(self.part, tracker.facts, self.body, parameters)
+        self.uniformity = Uniformity(self.part, tracker.facts, self.body, owner, parameters)
         inside, self.sites = self.stream.inside(opening), list[int]()
         index = inside.start
         while index < inside.stop:
@@ -81,6 +84,8 @@ class _Body:
         return declarations + f"const _Lanes::Restorer __kk_restorer{{{LANES}}}; " * restores
 
     def statement(self, statement: Statement, region: _Region) -> None:
+        if statement.kind == ";" and self.is_constant(statement):
+            return
         if statement.kind == ";":
             votes = (region.votes or {}).get(self.texts[statement.span.start], "")
             self.edits.wrap(statement.span, votes + self.publication(statement.span, region, "; "))
@@ -96,6 +101,10 @@ class _Body:
                 self.divergent(statement, region)
             else:
                 self.uniform(statement, region)
+
+    def is_constant(self, statement: Statement) -> bool:
+        words = self.stream.words(self.stream.before(statement.span, "=", "(", "{"))
+        return not {"constexpr", "static_assert", "using", "typedef"}.isdisjoint(words)
 
     def escapes(self, statement: Statement) -> list[str]:
         return [self.texts[jump.span.start] for jump in jumps_out_of(self.part, statement, _JUMPS)]
@@ -248,7 +257,7 @@ class _Body:
 
 class Tracker:
     def __init__(self, part: Part, edits: Edits, gone: list[Declaration], kernels: list[Declaration]) -> None:
-        self.part, self.edits, self._kernels = part, edits, kernels
+        self.part, self.edits, self.kernels = part, edits, kernels
         self._functions = [each for each in part.functions if each not in gone]
         self.calls = Calls(part, self._functions, kernels)
         self.facts = Facts(part, self.calls)
@@ -269,24 +278,26 @@ class Tracker:
 
     def follow_kernel(self, kernel: Declaration, parameters: Mapping[int, bool]) -> str:
         """Returns what it has to start with."""
-        body = _Body(self, kernel.body or 0, parameters, is_kernel=True)
+        body = _Body(self, kernel.body or 0, kernel, parameters)
         return f"_Lanes {LANES} = _Lanes::everyone(); {body.run()}" if body.sites else ""
 
     def follow_the_rest(self) -> None:
         stream, inherit = self.part.stream, f"_Lanes {LANES} = _Lanes::inherited(); "
         for function in self.part.functions:
-            if function in self._kernels or function.parameters is None:
+            if function in self.kernels or function.parameters is None:
                 continue
             is_explicit = stream.texts[function.name or 0] in self.calls.explicit
             if is_explicit and self.edits.current(function.parameters):
                 self._add_first(function.parameters, f"_Lanes {LANES}")
             if function.body is not None and function in self.calls.users:
                 names = (declared_name(stream, span) for span in parameters_of(stream, function.parameters))
-                body = _Body(self, function.body, {name: False for name in names if name}, is_kernel=False)
-                self.edits.erase(i for i in range(function.start, function.parameters) if stream.texts[i] == "constexpr")
+                body = _Body(self, function.body, function, {name: False for name in names if name})
+                self.edits.erase(
+                    i for i in range(function.start, function.parameters) if stream.texts[i] == "constexpr"
+                )
                 self.edits.append(function.body, " " + inherit * (not is_explicit) + body.run())
         for opening in self.calls.lambdas.values():
-            if self.edits.current(opening) and (body := _Body(self, opening, None, is_kernel=False)).sites:
+            if self.edits.current(opening) and (body := _Body(self, opening, None, {})).sites:
                 self.edits.append(opening, " " + inherit + body.run())
         # What is left stands in initialisers and in types.
         for index in self.part.places(self.calls.explicit):

@@ -94,7 +94,9 @@ def instance_arguments(stream: Stream, instance: Declaration, kernel: Kernel) ->
 
 def _instance(library: Library, instance: Declaration, templates: list[int]) -> catalog.Entry:
     fitting = [
-        (n, found) for n in templates if (found := instance_arguments(library.stream, instance, library.kernels[n])) is not None
+        (n, found)
+        for n in templates
+        if (found := instance_arguments(library.stream, instance, library.kernels[n])) is not None
     ]
     if len(fitting) > 1:
         raise library.stream.refusal(instance.span.start, f"overloaded kernel templates ({instance.names[0]})")

@@ -11,7 +11,7 @@ from kernelkit._lang.metal.declarations import Declaration, declared_name, param
 from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.stream import Stream
-from kernelkit._lang.metal.vocabulary import SPACES
+from kernelkit._lang.metal.vocabulary import SPACES, standard_names
 
 _Words = tuple[str, ...]
 _COMPARISONS = ("is_same", "is_same_v", "is_convertible", "is_convertible_v")
@@ -110,3 +110,23 @@ def merge_overloads(part: Part, edits: Edits) -> tuple[list[Declaration], dict[s
                 refused[declaration_name] = str(stream.refusal(declaration.name, feature))
                 gone.append(declaration)
     return gone, refused
+
+
+def prefer_float_for_half(part: Part, edits: Edits, gone: list[Declaration]) -> None:
+    """In Metal, half to float is a promotion, which wins over other conversions. Here it is one among them, so an
+    overloaded function that takes a float and no half gets one more overload, which promotes."""
+    stream, families = part.stream, dict[tuple[object, ...], list[Declaration]]()
+    for each in part.declarations:
+        if (
+            each.kind == "function"
+            and not each.stage
+            and each not in gone
+            and len(each.names) == 1
+            and each.names[0] not in standard_names()
+        ):
+            families.setdefault((each.scope, each.names[0]), []).append(each)
+    for *others, last in families.values():
+        lists = [stream.words(stream.inside(each.parameters or 0)) for each in (*others, last)]
+        words = {word for texts in lists for text in texts for word in part.library.spelled_out(text)}
+        if sum(each.body is not None for each in (*others, last)) > 1 and "float" in words and "half" not in words:
+            edits.append(last.span.stop - 1, f" __KK_METAL_PROMOTE_HALF({edits.current(last.name or 0)})")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from kernelkit._lang.metal.declarations import declarators
+from kernelkit._lang.metal.declarations import Declaration, declarators
 from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.positions import POSITIONS
 from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.stream import Stream
 
 _SIGILS = ("*", "&", "&&")
+_FLAG_WORDS = {"metal", "::", "mem_flags", "|", "mem_none", "mem_device", "mem_threadgroup", "mem_texture"}
 
 
 def _words_before(stream: Stream, start: int, name: int) -> list[str]:
@@ -49,7 +50,9 @@ def _initialise(edits: Edits, name: str, initialiser: range) -> None:
     edits.append(initialiser.stop, f" ::memcpy(&{name}, &__kk_first, sizeof {name}); }} __syncthreads();")
 
 
-def _place_in_shared_memory(edits: Edits, statement: range, shared_types: set[str], kernel_bodies: set[int | None]) -> None:
+def _place_in_shared_memory(
+    edits: Edits, statement: range, shared_types: set[str], kernel_bodies: set[int | None]
+) -> None:
     stream = edits.stream
     found = declarators(stream, statement)
     if not found or found[0][0] is None or not {"typedef", "using", "return"}.isdisjoint(stream.words(statement[:2])):
@@ -66,7 +69,10 @@ def _place_in_shared_memory(edits: Edits, statement: range, shared_types: set[st
         if name is not None and is_shared:
             if (value := stream.before(range(name, piece.stop), "=", "{", "(").stop) < piece.stop:
                 if len(found) > 1 or stream.enclosing(name) not in kernel_bodies:
-                    raise stream.refusal(name, "an initialiser of threadgroup memory anywhere but in a statement of its own at a kernel's top level")
+                    raise stream.refusal(
+                        name,
+                        "an initialiser of threadgroup memory anywhere but in a statement of its own at a kernel's top level",
+                    )
                 _initialise(edits, edits.current(name), range(value, piece.stop))
             # Metal code casts these arrays to vectors freely.
             storage = "__shared__ " + "__align__(16) " * (stream.texts[name + 1] == "[")
@@ -77,6 +83,16 @@ def _place_in_shared_memory(edits: Edits, statement: range, shared_types: set[st
         was_shared = is_shared
 
 
+def _make_constant(edits: Edits, variable: Declaration) -> None:
+    """clang folds a `const float` into the constants that follow from it, where NVRTC asks for `constexpr`."""
+    stream = edits.stream
+    specifiers = stream.before(range(variable.start, variable.span.stop), *_SIGILS, "=", "(", "{")
+    words, rest = stream.words(specifiers), stream.words(range(specifiers.stop, variable.span.stop))
+    has_value = not {"=", "(", "{"}.isdisjoint(rest)
+    if has_value and "constant" in words and "constexpr" not in words and (not variable.is_member or "static" in words):
+        edits.prepend(specifiers.start + words.index("constant"), "constexpr ")
+
+
 def place_variables(part: Part, edits: Edits) -> None:
     stream, shared_types = part.stream, _shared_types(part)
     bodies = [stream.inside(each.body) for each in part.functions if each.body is not None]
@@ -84,9 +100,21 @@ def place_variables(part: Part, edits: Edits) -> None:
     statements = {_statement_around(stream, index) for index in places if stream.texts[stream.enclosing(index)] == "{"}
     for statement in statements:
         _place_in_shared_memory(edits, statement, shared_types, {each.body for each in part.functions if each.stage})
+    for variable in (each for each in part.everything if each.kind == "variable"):
+        _make_constant(edits, variable)
     for variable in (each for each in part.declarations if each.kind == "variable" and each.names):
         if position := next((a.name for a in stream.attributes_in(variable.span[:-1]) if a.name in POSITIONS), None):
             raise stream.refusal(variable.span.start, f"[[{position}]] at program scope; make it a kernel's parameter")
         words = {word for text in stream.words(variable.span) for word in part.library.spelled_out(text)}
         if words.isdisjoint(("constant", "constexpr", "const")) and len(variable.span) > 2:
             raise stream.error(variable.span.start, f"{variable.names[0]} is at program scope, and so must be constant")
+
+
+def use_plain_barriers(part: Part, edits: Edits) -> None:
+    """The CPU runs a kernel as loops only if it sees where its barriers are."""
+    stream, texts = part.stream, part.stream.texts
+    for index in part.places({"threadgroup_barrier"} - part.library.by_name.keys()):
+        start, arguments = index - 2 * (texts[index - 2 : index] == ["metal", "::"]), stream.inside(index + 1)
+        words = set(stream.words(arguments))
+        if texts[index + 1] == "(" and "mem_flags" in words and words <= _FLAG_WORDS:
+            edits.replace_all(range(start, arguments.stop + 1), "__syncthreads()")

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kernelkit._lang.metal.calls import Calls
-from kernelkit._lang.metal.declarations import declarators, parameters_of
+from kernelkit._lang.metal.declarations import Declaration, declarators, parameters_of
+from kernelkit._lang.metal.kernels import template_parameters
 from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.vocabulary import SPACES, standard_names
 from kernelkit._lang.statements import Statement
@@ -92,14 +93,17 @@ def jumps_out_of(part: Part, statement: Statement, kinds: tuple[str, ...]) -> It
 class Uniformity:
     """Of one function's body."""
 
-    def __init__(self, part: Part, facts: Facts, body: Statement, parameters: Mapping[int, bool] | None) -> None:
-        """`parameters` says of each name's token whether it is uniform. A lambda has None, and trusts no name."""
+    def __init__(
+        self, part: Part, facts: Facts, body: Statement, owner: Declaration | None, parameters: Mapping[int, bool]
+    ) -> None:
+        """`parameters` says of each name's token whether it is uniform. A lambda has no `owner`, and trusts no name."""
         self._part, self._facts, self._stream, self._texts = part, facts, part.stream, part.stream.texts
-        self._fixed = facts.fixed if parameters is not None else facts.calls.types
-        self._varying = {origin for origin, is_uniform in (parameters or {}).items() if not is_uniform}
+        self._fixed = facts.fixed if owner else facts.calls.types
+        self._own = {each.name for each in template_parameters(part.stream, owner)} if owner else set()
+        self._varying = {origin for origin, is_uniform in parameters.items() if not is_uniform}
         self._varying_tokens: set[int] = set()
         self.divergent: set[int] = set()  # the first tokens of the statements whose lanes may part
-        scope = {self._texts[origin]: _Variable(origin, 0, False) for origin in parameters or ()}
+        scope = {self._texts[origin]: _Variable(origin, 0, False) for origin in parameters}
         known = -1
         while known < (known := len(self._varying) + len(self.divergent)):
             self._statement(body, ChainMap(scope), 0, {})
@@ -161,7 +165,9 @@ class Uniformity:
             scope[texts[name]] = _Variable(name, depth, is_const)
             self._expression(range(name + 1, piece.stop), scope)
             is_plain = words.isdisjoint(("&", "&&", "threadgroup", "volatile")) and texts[name + 1] not in ("[", ":")
-            is_uniform = is_plain and not self._facts.calls.is_everywhere and not self.varies(range(name, piece.stop))
+            # A constructor may call SIMD functions.
+            is_plain &= not self._facts.calls.is_everywhere or words.isdisjoint(self._facts.calls.types)
+            is_uniform = is_plain and not self.varies(range(name, piece.stop))
             if not is_uniform and "constexpr" not in words:
                 self._varying.add(name)
             if name in self._varying:
@@ -179,16 +185,18 @@ class Uniformity:
         texts, facts = self._texts, self._facts
         for index in span:
             text = texts[index]
+            if facts.calls.publishes_lanes(index) and (not is_name(text) or facts.calls.arguments_of(index)):
+                self._varying_tokens.add(index)
             if not is_name(text) and text not in ("this", "volatile"):
                 continue
-            if text == "this" or text in facts.impure and text not in scope or facts.calls.publishes_lanes(index):
+            if text == "this" or (text in facts.impure and text not in scope and text not in self._own):
                 self._varying_tokens.add(index)
             if texts[index - 1] in (".", "->", "::") or texts[index + 1] == "::":
                 continue
             variable = scope.get(text)
             if variable and not variable.is_const and index != assigned and not self._only_reads(index, variable):
                 self._varying.add(variable.origin)
-            if variable.origin in self._varying if variable else text not in self._fixed:
+            if variable.origin in self._varying if variable else text not in self._fixed and text not in self._own:
                 self._varying_tokens.add(index)
 
     def _only_reads(self, index: int, variable: _Variable) -> bool:

@@ -7,8 +7,10 @@ namespace __kk_metal::metal::__detail {
 
 #ifdef __KERNELKIT_CPU__
 using _Shuffled = unsigned long long;
+#define __KK_METAL_LONG_FUNCTION __attribute__((noinline))
 #else
 using _Shuffled = uint;
+#define __KK_METAL_LONG_FUNCTION __KK_METAL_FUNCTION
 #endif
 
 // `move(mask, word)` is one of CUDA's shuffles.
@@ -21,7 +23,7 @@ template <class _Tp, class _Move> __KK_METAL_FUNCTION _Tp __moved(uint mask, _Tp
 }
 
 template <class _Tp, class _Move> __KK_METAL_FUNCTION _Tp __shuffled(_Lanes lanes, _Tp value, _Move move) {
-    return lanes.members == ~0u ? __moved(~0u, value, move) : __moved(lanes.members, value, move);
+    return lanes.takes_constant_mask() ? __moved(~0u, value, move) : __moved(lanes.members, value, move);
 }
 
 #define __KK_METAL_MOVE(shuffle, ...) [=](uint mask, auto word) { return shuffle(mask, word, __VA_ARGS__); }
@@ -65,7 +67,7 @@ __KK_METAL_COMBINE(_OddBits, 0, a ^ b, __reduce_xor_sync(mask, a - 0u))
 
 // Blocks of 1, 2, 4, ... lanes merge in pairs. All active lanes of a block hold its total, so any of them can
 // speak for it, and a missing lane needs no stand-in. `prefix` takes in the blocks below this lane.
-template <class _Op, int _Width, class _Tp> __KK_METAL_FUNCTION _Tp __merged(_Lanes lanes, _Tp total, _Tp& prefix) {
+template <class _Op, int _Width, class _Tp> __KK_METAL_LONG_FUNCTION _Tp __merged(_Lanes lanes, _Tp total, _Tp& prefix) {
     const uint own = _Lanes::own();
     // In a loop the general way costs no more, as its sources are worked out once, and it has no branch.
     if (!lanes.repeats && lanes.active == ~0u) {
@@ -100,7 +102,10 @@ __KK_METAL_FUNCTION _Tp __tree(const _Shuffled* values, uint active) {
 }
 
 template <class _Op, int _Width, class _Tp>
-__attribute__((noinline)) _Tp __total_of_met(const _Shuffled* values, uint active) {
+__KK_METAL_LONG_FUNCTION _Tp __total_at_one_meeting(uint members, uint active, _Tp value) {
+    const auto meeting = ::__kk::meet(::__kk::reduce, members, ::__kk::to_word(value));
+    const _Shuffled* values = meeting.warp->values + (meeting.lane & -_Width);
+    active >>= meeting.lane & -_Width;
     return active == ~0u ? __tree<_Op, _Width, _Tp>(values, ~0u) : __tree<_Op, _Width, _Tp>(values, active);
 }
 #endif
@@ -111,11 +116,8 @@ template <class _Op, int _Width, _Extent _Of, class _Tp> __KK_METAL_FUNCTION _Tp
     // Apple has none for bfloat, and the ones that MLX adds round once.
     if constexpr (__is_bfloat<_Tp>) return _Tp(__combined<_Op, _Width, _Of>(lanes, float(value)));
 #ifdef __KERNELKIT_CPU__
-    if constexpr (_Of == __all && sizeof(_Tp) <= sizeof(_Shuffled)) {
-        const auto meeting = ::__kk::meet(::__kk::reduce, lanes.members, ::__kk::to_word(value));
-        const uint first = meeting.lane & -_Width;
-        return __total_of_met<_Op, _Width, _Tp>(meeting.warp->values + first, lanes.active >> first);
-    }
+    if constexpr (_Of == __all && sizeof(_Tp) <= sizeof(_Shuffled))
+        return __total_at_one_meeting<_Op, _Width>(lanes.members, lanes.active, value);
 #elif __CUDA_ARCH__ >= 800
     if constexpr (_Of == __all && _Width == 32 && __is_whole_number<_Tp> && !_Op::identity)
         return lanes.members == ~0u ? _Op::at_once(~0u, value) : _Op::at_once(lanes.members, value);

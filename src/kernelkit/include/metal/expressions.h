@@ -1,4 +1,4 @@
-// Helpers of the expressions that _lang/metal/expressions.py rewrites.
+// Helpers that give C++ the rules which Metal has for half, and clang's ranges of elements.
 #pragma once
 
 #include "core.h"
@@ -32,6 +32,17 @@ __KK_METAL_FUNCTION constexpr _Result _arm(_Tp&& value) {
     if constexpr (_IsNull) return nullptr;
     else return static_cast<_Result>(static_cast<_Tp&&>(value));
 }
+
+template <class _Tp> constexpr bool _is_half = false;
+template <> constexpr bool _is_half<metal::half> = true;
+template <class _Tp> using _Promoted = typename _Arm<_is_half<typename _Plain<_Tp>::type>, _Tp&&, float>::type;
+
+#define __KK_METAL_PROMOTE_HALF(name)                                                                \
+    template <class... _Args, char (*)[(_is_half<typename _Plain<_Args>::type> || ...) ? 1 : -1] = nullptr> \
+    __KK_METAL_FUNCTION constexpr auto name(_Args&&... __given)                                      \
+        -> decltype(name(static_cast<_Promoted<_Args>>(__given)...)) {                               \
+        return name(static_cast<_Promoted<_Args>>(__given)...);                                      \
+    }
 
 template <class _Array, class _Tp>
 __KK_METAL_FUNCTION constexpr void _fill(_Array& elements, int first, int last, const _Tp& value) {

@@ -46,11 +46,19 @@ struct _Lanes {
     }
 
     static __KK_METAL_FUNCTION _Lanes exactly(uint lanes) { return {lanes, lanes, false, false}; }
-    static __KK_METAL_FUNCTION _Lanes everyone() { return {__ballot_sync(~0u, true), ~0u, true, false}; }
+    static __KK_METAL_FUNCTION _Lanes everyone() { return {vote_among(~0u, true), ~0u, true, false}; }
     __KK_METAL_FUNCTION _Lanes repeated() const { return {active, members, is_whole, is_whole}; }
 
+#ifdef __KERNELKIT_CPU__
+    // A switch of fibers is long, and inlining each would make branching code slow to compile.
+    __attribute__((noinline)) static uint vote_among(uint mask, bool vote) { return __ballot_sync(mask, vote); }
+    __KK_METAL_FUNCTION bool takes_constant_mask() const { return false; }
+#else
+    static __KK_METAL_FUNCTION uint vote_among(uint mask, bool vote) { return __ballot_sync(mask, vote); }
+    __KK_METAL_FUNCTION bool takes_constant_mask() const { return members == ~0u; }
+#endif
     __KK_METAL_FUNCTION uint ballot(bool vote) const {
-        return members == ~0u ? __ballot_sync(~0u, vote) : __ballot_sync(members, vote);
+        return takes_constant_mask() ? vote_among(~0u, vote) : vote_among(members, vote);
     }
 
     // Becomes those of `outer` that go this lane's way.

@@ -14,7 +14,7 @@ namespace __kk_metal::metal {
 __KK_METAL_LANE_FUNCTIONS(simd, 32, ulong)
 
 template <class = void> __KK_METAL_FUNCTION void simdgroup_barrier(_Lanes lanes, mem_flags) {
-    if (lanes.members == ~0u) __syncwarp(~0u);
+    if (lanes.takes_constant_mask()) __syncwarp(~0u);
     else __syncwarp(lanes.members);
 }
 

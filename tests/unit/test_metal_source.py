@@ -1,0 +1,199 @@
+"""Broken Metal, the strict preprocessor, and what the cache saves."""
+
+import random
+
+import pytest
+from test_preprocessor import CASES, DOUBLING, random_program, theirs
+
+import kernelkit as kk
+from kernelkit._lang.includes import Includes
+from kernelkit._lang.metal.preprocessing import MetalPreprocessor
+from kernelkit._lang.source import Source
+from kernelkit._lang.tokens import tokenize
+
+PRELUDE = "#include <metal_stdlib>\nusing namespace metal;\n"
+KERNEL = "kernel void k(device float* x, constant float* c, constant int& n) {{\n{}\n}}"
+
+
+def ours(text):
+    preprocessor = MetalPreprocessor(Includes([]), {}, {})
+    try:
+        preprocessor.run(Source(text))
+    except kk.CompileError:
+        return None
+    return [token.text for token in preprocessor.tokens]
+
+
+MORE_CASES = {
+    "stack": '#define A 1\n#pragma push_macro("A")\n#undef A\n#define A 2\nA\n#pragma pop_macro("A")\nA',
+    "skipped": "#if 0\n#error no\n#nonsense\n#if (\n#endif\n#elif 1\nyes\n#elif )\n#endif",
+    "no arguments": "#define f() 1\n#define g(a, ...) a\nf() g(2)",
+}
+MALFORMED = ["#if 1", "#endif", "#else", "#if 1\n#else\n#else\n#endif", "#if\n#endif", "#if 1 +\n#endif", "#ifdef\n#endif",
+    "#if 1 / 0\n#endif", "#error stop", "#nonsense", "#define", "#define 1 2", "#define f(a", "#include", '#include "absent.h"',
+    "#define f(a) a\nf(1, 2)", "#define f(a, b) a\nf(1)", "#define f(a) a\nf(1", "#define c(a, b) a ## b\nc(+, /)",
+    "x /* open", "_Pragma(1)"]  # fmt: skip
+
+
+@pytest.mark.parametrize("text", [*CASES.values(), *MORE_CASES.values()], ids=[*CASES, *MORE_CASES])
+def test_the_preprocessor_agrees_with_the_compiler(text):
+    assert ours(text) == theirs(text) is not None
+
+
+@pytest.mark.parametrize("text", MALFORMED)
+def test_the_preprocessor_refuses_what_the_compiler_does(text):
+    assert ours(text) is theirs(text) is None
+
+
+def test_random_macros_agree_with_the_compiler():
+    generator = random.Random(1)
+    program = "".join(random_program(generator) for _ in range(300))
+    assert [text.replace(" ", "") for text in ours(program)] == [text.replace(" ", "") for text in theirs(program)]
+
+
+BROKEN_LINES = {
+    "double d = 1;": "no double",
+    "long long d = 1;": "no long long",
+    "x[0] = 1.0L;": "no number",
+    "goto end; end:;": "no goto",
+    "c[0] = 1;": "modifiable|read-only",
+    "n = 1;": "modifiable|read-only|const",
+    "x[0] = missing;": "missing",
+    "x[0] = threadIdx.x;": "threadIdx",
+    "x[0] = erf(x[1]);": "erf",
+    "__syncthreads();": "__syncthreads",
+    "x[0] = (1 + 2;": r"this \( is never closed",
+    "x[0] = 1];": "closes nothing",
+    "x[0] = 1 @ 2;": "no token",
+    "x[0] = float2(1).xyz.x + float2(1).zw[0];": ".",
+    "float4 v; v.xx = 1;": ".",
+    "float4 v = int4(1);": ".",
+    "float3 v = float3(1, 2);": ".",
+    "x[0] = as_type<float>(1l);": ".",
+    "x[0] = simd_sum(x[0], 1);": ".",
+    "x[0] = exp(x);": "exp",
+    "if simd_any(true) return;": "parentheses",
+    "x[0] = is_function_constant_defined(n);": "name of a function constant",
+}
+
+
+@pytest.mark.parametrize("line", BROKEN_LINES)
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+def test_an_error_has_the_users_file_line_and_text(tmp_path, line, target):
+    (tmp_path / "long.h").write_text("#define NOTHING \\\n\n/*\n*/ float helper(float x)\n{ return x; }\n")
+    (path := tmp_path / "broken.metal").write_text(PRELUDE + '#include "long.h"\n' + KERNEL.format(line))
+    with pytest.raises(kk.CompileError, match=BROKEN_LINES[line]) as caught:
+        kk.kernel(path).compile(target)
+    assert (caught.value.file, caught.value.line, caught.value.text) == (str(path), 5, line)
+    assert "__kk" not in str(caught.value) and "include/" not in str(caught.value)
+
+
+BROKEN_DECLARATIONS = {
+    "kernel void k(float* x) {}": "x needs an address space",
+    "kernel void k(device float* x, uint n) {}": "parameter n must be a pointer or a reference",
+    "kernel int k() { return 1; }": "returns void",
+    "kernel void k(device int* a [[buffer(1)]], device int* b [[buffer(1)]]) {}": "a and b are both",
+    "kernel void k(device int* a [[buffer(31)]]) {}": "0 to 30",
+    "kernel void k(threadgroup int* a [[buffer(0)]]) {}": r"cannot be \[\[buffer",
+    "kernel void k(device uint* i [[thread_position_in_grid]]) {}": "an integer or a vector",
+    "int count; kernel void k() { count++; }": "must be constant",
+    "constant float4x4 m [[function_constant(0)]]; kernel void k() {}": "scalar or a vector",
+    "kernel void k() {} kernel void k() {}": "already a kernel named k",
+    'template [[host_name("a")]] kernel void k(int); ': "fits no kernel template",
+    "void unused(constant int* p) { *p = 1; } kernel void k() {}": "modifiable",
+    "kernel void k() {} struct Open {}": "expected a ;",
+    "kernel void k() {": "never closed",
+    "#include <cuda_fp16.h>": "cannot find the header",
+}
+
+
+@pytest.mark.parametrize("line", BROKEN_DECLARATIONS)
+def test_what_apples_compiler_rejects_is_rejected(line):
+    with pytest.raises(kk.CompileError, match=BROKEN_DECLARATIONS[line]) as caught:
+        kk.kernel(PRELUDE + line).compile("sm_90")
+    assert (caught.value.line, caught.value.text) == (3, line)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+def test_an_error_in_a_header_or_a_macro_is_placed_there(tmp_path, target):
+    (header := tmp_path / "lib.h").write_text("\n\ntemplate <class T> T get(T x) {\n    return x.absent;\n}\n")
+    source = PRELUDE + '#include "lib.h"\n#define BAD(x) \\\n  x = nothing\n' + KERNEL
+    for line, place in (("*x = get(1);", (str(header), 4)), ("BAD(*x);", ("<source>", 7))):
+        with pytest.raises(kk.CompileError) as caught:
+            kk.kernel(source.format(line), include_dirs=[tmp_path]).compile(target)
+        assert (caught.value.file, caught.value.line) == place
+
+
+def test_limits(tmp_path):
+    (path := tmp_path / "self.metal").write_text('#include "self.metal"\n')
+    sources = {
+        path: "limit of 200",
+        DOUBLING + "A40": "10 million tokens",
+        KERNEL.format("(" * 5000 + ")" * 5000): "limit of 256",
+        PRELUDE + KERNEL.format("if (simd_any(n)) " * 5000 + ";"): "nested too deeply",
+    }
+    for source, problem in sources.items():
+        with pytest.raises(kk.CompileError, match=problem):
+            kk.kernel(source, language="metal").compile("sm_90")
+
+
+WHOLE = """
+    constant bool on [[function_constant(0)]]; constant int two = on ? 2 : 3; enum E { a, b = 2 };
+    namespace n { struct S { float xy; union { struct { half h; }; }; S(float x) thread : xy(x) {}
+        float operator()(float x) const device { return simd_sum(x); } }; typedef threadgroup float T; }
+    float f(const device float* p) { return *p > 0 ? simd_max(1.0h) : 0; } float f(int) { return 0; }
+    template <typename V, int N = 2> kernel void k(device V* x [[buffer(b)]], constant n::S& s, threadgroup int* t,
+        uint3 i [[thread_position_in_grid]], constant int (&q)[2] [[function_constant(on)]]) {
+        threadgroup float m[4] = {0}; threadgroup int o, *p; float r[2] = {[0 ... 1] = 1}; auto g = [&](int z) { return simd_any(z); };
+        for (int j = 0; j < i.x; j++) { if (g(j) && s(j)) break; else continue; } x->xy.x += ::f(x) + s.xy;
+        switch (i.y) { case 1: simd_sum(1); break; default: return; } do { i.z--; } while (simd_all(i.z));
+        threadgroup_barrier(mem_flags::mem_none); if (is_function_constant_defined(on)) *t = *(const device int*)s.xy; }
+    template [[host_name("k" "f")]] kernel decltype(k<float4>) k<float4>;
+"""
+
+
+def mangled(generator, words):
+    texts = list(words)
+    for _ in range(generator.randint(1, 3)):
+        place = generator.randrange(len(texts))
+        replacement = [generator.choice(words) for _ in range(generator.randrange(3))]
+        # Brackets are checked first, so most changes have to leave them alone to reach anything else.
+        if generator.random() < 0.1 or set("()[]{}").isdisjoint([texts[place], *replacement]):
+            texts[place : place + 1] = replacement
+    return " ".join(texts)
+
+
+def test_mangled_source_never_breaks_the_translator(cache_dir):
+    generator, words, translated = random.Random(0), [token.text for token in tokenize(WHOLE)], 0
+    for _ in range(600):
+        try:
+            kernel = kk.kernel(mangled(generator, words), "kf", language="metal")
+            translated += "__global__" in kernel._instances._recipe.unit(None, {}).text
+        except kk.Error:
+            pass
+    assert 200 < translated < 600
+
+
+def test_a_warm_start_translates_nothing(tmp_path, cache_dir, run_python):
+    (header := tmp_path / "value.h").write_text("#define VALUE 1\n")
+    (tmp_path / "near").mkdir()
+    script = f"""
+        import sys
+        source = '#include "value.h"\\ntemplate <class T> kernel void f(device T* x) {{ *x = VALUE + MORE; }}'
+        kernel = kk.kernel(source, include_dirs=[{str(tmp_path / "near")!r}, {str(tmp_path)!r}]).specialize(MORE=10)
+        kernel(x := np.zeros(1, np.int32), threads=1)
+        print(x[0], kk.cache.info().compiles, "kernelkit._lang.metal.library" in sys.modules)
+    """
+    assert [run_python(script), run_python(script)] == ["11 1 True\n", "11 0 False\n"]
+    header.write_text("#define VALUE 2\n")
+    assert run_python(script) == "12 1 True\n"
+    (tmp_path / "near" / "value.h").write_text("#define VALUE 3\n")
+    assert [run_python(script), run_python(script)] == ["13 1 True\n", "13 0 False\n"]
+    assert kk.cache.info().entries == 3
+
+
+def test_a_kernel_is_compiled_without_its_neighbours_helpers():
+    source = "float a() { return 1; } float b() { return 2; }"
+    source += "kernel void f(device float* x) { *x = a(); } kernel void g(device float* x) { *x = b(); }"
+    text = kk.kernel(source, "g").compile("sm_90").source
+    assert "float b()" in text and "float a()" not in text and "metal/vector.h" not in text
