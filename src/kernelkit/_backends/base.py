@@ -5,6 +5,7 @@ Memory is passed as (allocation, byte offset), since not every device has addres
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -117,6 +118,8 @@ class Allocation:
     """Device memory. It goes back to where it came from when the last reference goes."""
 
     __slots__ = ("__weakref__", "address", "handle", "usage")
+    # For destructors: while Python shuts down, the globals that they need may be gone.
+    is_too_late = staticmethod(sys.is_finalizing)
 
     def __init__(self, handle: object, address: int = 0, usage: _native.Usage | None = None) -> None:
         self.handle = handle  # the back end's own, or whatever keeps foreign memory alive

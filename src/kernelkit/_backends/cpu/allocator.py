@@ -22,6 +22,8 @@ class _Block(base.Allocation):
     size: int
 
     def __del__(self) -> None:
+        if self.is_too_late():
+            return
         self.pool.returned.append((self.size, self.handle, self.address))
         if self.pool.settling.acquire(blocking=False):
             try:

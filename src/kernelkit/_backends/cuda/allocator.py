@@ -31,6 +31,8 @@ class _Block(base.Allocation):
     __slots__ = ()
 
     def __del__(self) -> None:
+        if self.is_too_late():
+            return
         assert isinstance(self.handle, CudaAllocator) and self.usage is not None
         with suppress(Error):  # after a fault or a fork the memory is gone anyway
             self.handle.free(self.address, self.usage)

@@ -26,6 +26,8 @@ class _Block(Buffer):
     pool: MetalAllocator
 
     def __del__(self) -> None:
+        if self.is_too_late():
+            return
         self.pool.take_back(self)
 
 
