@@ -16,6 +16,7 @@ NAMES = (
     "memory",
     "metal_kernels",
     "metal_compiling",
+    "mlx_call",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

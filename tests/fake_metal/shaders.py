@@ -105,6 +105,7 @@ def compile_library(text, options):
     major, minor = divmod(options.language, 1 << 16)
     macros = {"__METAL__": "1", "__METAL_MACOS__": "1", "__METAL_VERSION__": f"{major}{minor}0", "__clang__": "1"}
     macros |= {"__cplusplus": "201402L"} | ({"__HAVE_BFLOAT__": "1"} if (major, minor) >= (3, 1) else {})
+    macros |= {"__FAST_MATH__": "1"} if options.is_fast else {}
     try:
         library = MTLLibrary(Library(Source(text, _UNNAMED), Includes([]), macros, {}), options)
     except (kk.CompileError, kk.UnsupportedError) as error:

@@ -430,6 +430,18 @@ def test_no_framework_is_imported(run_python):
     assert run_python(script).split() == ["False", "1", "set()"]
 
 
+def test_a_process_ends_quietly(device, start_python):
+    script = f"""
+        import sys
+        from kernelkit.integrations.mlx import metal_kernel
+        kernel = metal_kernel("length", ["x"], ["out"], "out[0] = x_shape[0];", device="{device}")
+        one = (1, 1, 1)
+        print(*kernel(inputs=[[1, 2]], output_shapes=[()], output_dtypes=["int8"], grid=one, threadgroup=one))
+        sys.kept = list(sys.modules.values())  # as large libraries do, so that the modules are emptied one by one
+    """
+    assert start_python(script).communicate(timeout=240) == ("2\n", "")
+
+
 # The prelude
 
 
@@ -571,6 +583,7 @@ def test_bad_definitions(changes, message):
         ({"inputs": [np.ones(9, ">f4")]}, "'x': .*byte order"),
         ({"inputs": [np.ma.ones((), "f")]}, "'x': .*mask"),
         ({"inputs": [[[1], [2, 3]]]}, "'x': .*equal lengths"),
+        ({"inputs": [[[np.ones((), "f")]]]}, "'x': a list must hold numbers"),
         ({"inputs": [2**63]}, "'x': .*64 bits"),
         ({"output_shapes": [(9,), (9,)]}, "output_shapes must have size 1"),
         ({"output_shapes": [(-1,)]}, "negative extent"),
@@ -589,6 +602,7 @@ def test_bad_definitions(changes, message):
         ({"threadgroup": (0, 1, 1)}, "has no threads"),
         ({"threadgroup": (64, 32, 1)}, "2048 threads, and the most is 1024"),
         ({"init_value": "0"}, "init_value is a real number"),
+        ({"init_value": 10**400}, "init_value is a real number"),
         ({"stream": 3}, "stream= takes"),
     ],
 )
@@ -607,7 +621,6 @@ def test_bad_calls(changes, message):
         ("// one\r\nfloat f() { return missing; }", "out[0] = f();", "header", 2, "float f() { return missing; }"),
         ("// one\r// two", "out[0] = 1;\ndouble wide;", "source", 2, "double wide;"),
         ("", "\nx[0] = 1;", "source", 2, "x[0] = 1;"),
-        ("", "\nceildiv(x, 2);", "source", 2, "ceildiv(x, 2);"),
         ('#include "absent.h"', "", "header", 1, '#include "absent.h"'),
     ],
 )
@@ -620,6 +633,13 @@ def test_compile_errors_point_into_what_the_user_wrote(device, header, source, p
     assert f"<{part} of probe>:{line}:" in str(error)
     assert text.strip() in str(error)
     assert isinstance(error, RuntimeError)
+
+
+def test_an_error_inside_the_prelude_is_blamed_on_the_call():
+    with pytest.raises(kk.CompileError) as caught:
+        run("\nceildiv(x, 2);", {"x": np.ones(9, "f")}, (1,))
+    assert (caught.value.file, caught.value.line, caught.value.text) == ("<source of probe>", 2, "ceildiv(x, 2);")
+    assert "prelude" not in str(caught.value)
 
 
 @pytest.mark.parametrize("source", ["\nif (true) {\nout[0] = 1;", "\nout[0] = 1; }\n", "\nout[0] = 1\n"])

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-import numbers
 from functools import lru_cache
 from typing import Any
 
 from kernelkit import errors
 from kernelkit._runtime.layout import read_shape
-from kernelkit._runtime.lazy_numpy import np
 from kernelkit.integrations._mlx.call import Call
 from kernelkit.integrations._mlx.definition import Definition
 from kernelkit.integrations._mlx.errors import ArgumentError, UnsupportedError
 from kernelkit.integrations._mlx.inputs import Input
 from kernelkit.integrations._mlx.libraries import Library
 from kernelkit.integrations._mlx.source import Form, Passing
-from kernelkit.integrations._mlx.values import CODES, initial_element, read_template, type_of
+from kernelkit.integrations._mlx.values import CODES, initial_element, read_init_value, read_template, type_of
 from kernelkit.integrations._mlx.variant import Variant, read_geometry
 
 
@@ -75,8 +73,7 @@ class Runner:
 def _create_outputs(library: Library, like: Any, shapes: Any, types: tuple[str, ...], init_value: Any) -> list[Any]:
     if init_value is None:
         return [library.create(like, read_shape(shapes[n]), CODES[type_], False) for n, type_ in enumerate(types)]
-    if not isinstance(init_value, int | float | numbers.Real | np.bool_):
-        raise ArgumentError(f"init_value is a real number or None, not {type(init_value).__name__}")
+    init_value = read_init_value(init_value)
     zeroed = init_value == 0 and math.copysign(1, init_value) > 0
     outputs = [library.create(like, read_shape(shapes[n]), CODES[type_], zeroed) for n, type_ in enumerate(types)]
     if not zeroed:

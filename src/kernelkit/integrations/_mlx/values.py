@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -59,12 +60,19 @@ def read_number(value: Any) -> tuple[str, object]:
     raise ArgumentError(f"expected an array, a number or a list of numbers, got {type(value).__name__}")
 
 
+def _holds_arrays(values: list[Any] | tuple[Any, ...]) -> bool:
+    return any(_holds_arrays(each) if isinstance(each, list | tuple) else interop.is_array(each) for each in values)
+
+
 def read_list(values: list[Any] | tuple[Any, ...]) -> Any:
     """A NumPy array, with the type that `mx.array` would give it."""
     try:
-        array = np.array(values)
-    except (TypeError, ValueError, RuntimeError):
-        raise ArgumentError("a list must hold numbers, or lists of equal lengths") from None
+        # Copying arrays into it would lose their gradients unnoticed.
+        array = None if _holds_arrays(values) else np.array(values)
+    except (TypeError, ValueError, RecursionError):
+        array = None
+    if array is None:
+        raise ArgumentError("a list must hold numbers, or lists of equal lengths")
     if array.dtype == np.int64 and int(array.min(initial=0)) in _INT32 and int(array.max(initial=0)) in _INT32:
         return array.astype(np.int32)
     return array.astype({"float64": np.float32, "complex128": np.complex64}.get(array.dtype.name, array.dtype))
@@ -96,7 +104,14 @@ def _template_parameter(name: Any, value: Any) -> tuple[str, str, str]:
         raise ArgumentError(f"the template argument {name} is a dtype, an int or a bool: {error}") from None
 
 
-def initial_element(init_value: Any, code: int) -> Any:
+def read_init_value(value: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if hasattr(value, "__float__"):
+            return float(value)
+    raise ArgumentError(f"init_value is a real number or None, and this {type(value).__name__} is no float")
+
+
+def initial_element(init_value: float, code: int) -> Any:
     """A NumPy array without axes. As in MLX, the value is a float first, whatever the output's type."""
     dtype = dtypes.numpy_dtype(code)
     with np.errstate(all="ignore"):

@@ -77,9 +77,9 @@ class Variant:
             return self.kernel(*arguments, threads=threads, block=group, device=device, stream=stream)
         except (errors.CompileError, errors.UnsupportedError) as error:
             raise self.generated.relocated(error) from None
-        except errors.LaunchError as error:
-            if size <= _ALWAYS_FITS or self._form.most_threads:
-                raise LaunchError(str(error).removeprefix(f"{self.generated.function}: ")) from None
+        except (errors.ArgumentError, errors.LaunchError) as error:
+            if isinstance(error, errors.ArgumentError) or size <= _ALWAYS_FITS or self._form.most_threads:
+                raise type(error)(str(error).removeprefix(f"{self.generated.function}: ")) from error.__cause__
         # MLX's signature gives the user no way to tell the compiler how large a group will be.
         roomier = Variant(self._definition, self._form._replace(most_threads=size))
         roomier.launch(arguments, threads, group, device, stream)
