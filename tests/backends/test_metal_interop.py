@@ -12,7 +12,6 @@ from fake_metal.frameworks import fake_mlx, fake_mps
 
 import kernelkit as kk
 from kernelkit import _native
-from kernelkit._runtime import interop
 
 pytestmark = [pytest.mark.metal, pytest.mark.fake_metal]
 add = kk.kernel("""
@@ -36,8 +35,9 @@ def mps(torch, monkeypatch):
 
 @pytest.fixture
 def mx(monkeypatch):
-    monkeypatch.setitem(sys.modules, "mlx.core", fake := fake_mlx())
-    monkeypatch.setattr(sys.modules[type(interop.adapter_named("mlx_arrays")).__module__], "mx", fake)
+    pytest.importorskip("mlx.core")  # the adapter must have the real one to go back to
+    monkeypatch.setattr("kernelkit._runtime.interop.mlx_arrays.mx", fake := fake_mlx())
+    monkeypatch.setitem(sys.modules, "mlx.core", fake)
     return fake
 
 

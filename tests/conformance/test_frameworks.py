@@ -136,6 +136,8 @@ def test_jax(device):
 
 def test_mlx():
     mx = pytest.importorskip("mlx.core")
+    if mx.metal.is_available():
+        pytest.skip("MLX's arrays are on the Apple GPU, which takes no CUDA source")
     x = mx.arange(4, dtype=mx.float32) + 1
     y, other = kk.zeros(4, mx.float32, like=x), kk.zeros(4, "f4", like=x)
     saxpy(2, x, y, 4, threads=4)

@@ -46,8 +46,9 @@ def test_demo_fails_on_a_wrong_result(capsys, monkeypatch):
 def test_devices_says_why_one_is_missing(capsys):
     assert main(["devices"]) == 0
     output = capsys.readouterr().out
-    assert kk.device("cpu").name in output and "'metal' is not available" in output
-    assert ("'cuda' is not available" in output) == (len(kk.devices()) == 1)
+    assert kk.device("cpu").name in output
+    for kind in ("cuda", "metal"):
+        assert (f"'{kind}' is not available" in output) == all(each.kind != kind for each in kk.devices())
 
 
 def test_check_as_a_table(check):

@@ -290,6 +290,20 @@ def _queues(backend: MetalDevice) -> None:
         raise Wrong(f"a launch and a later copy started and ended at {times}")
 
 
+@_apple_check("the macros that we take Apple's compiler to predefine")
+def _macros(backend: MetalDevice) -> None:
+    macros = backend.compiler.macros
+    lines = [
+        # One that only says yes may be defined as nothing.
+        f"#ifdef {name}\nout[{place}] = {1 if value == '1' else name};\n#endif"
+        for place, (name, value) in enumerate(macros.items())
+    ]
+    out = np.zeros(len(macros), np.int32)
+    kk.kernel("\n".join(["kernel void f(device int* out) {", *lines, "}"]))(out, threads=1, device="metal")
+    found = {name: int(value) for name, value in zip(macros, out, strict=True)}
+    _expect(found, {name: int(value.rstrip("L")) for name, value in macros.items()})
+
+
 @_apple_check("our layouts and buffer indices, against Metal's reflection")
 def _reflection(backend: MetalDevice) -> None:
     for name in ("saxpy", "unpack", "look_up", "negate_int", "count_up"):
