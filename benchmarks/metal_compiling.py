@@ -55,7 +55,8 @@ def translation(lines: int) -> tuple[float, int]:
         count = lines // 10
         links = "".join(LINK.format(number + 1, number) for number in range(count))
         source = f"""#include <metal_stdlib>
-            using namespace metal; template <typename T> float link_0(T, uint, uint) {{ return {next(serial)}; }} {links}
+            using namespace metal;
+            template <typename T> float link_0(T, uint, uint) {{ return {next(serial)}; }} {links}
             kernel void chain(device const half* x, device float* y, uint i [[thread_position_in_grid]]) {{
                 y[i] = link_{count}(x, i, i % 32); }}"""
         assert kk.kernel(source)._instances._recipe.unit(None, {}).text.count("simd_sum") == count
@@ -77,5 +78,6 @@ def run() -> None:
     (short, small), (long, large) = translation(10_000), translation(100_000)
     report("translating 100,000 lines", long, "10,000 lines", short)
     print(
-        f"{'its peak memory':<34}{large / 1e6:>8.0f} MB   {'10,000 lines':<24}{small / 1e6:>8.0f} MB   ratio {large / small:.2f}"
+        f"{'its peak memory':<34}{large / 1e6:>8.0f} MB   "
+        f"{'10,000 lines':<24}{small / 1e6:>8.0f} MB   ratio {large / small:.2f}"
     )

@@ -29,10 +29,29 @@ MORE_CASES = {
     "skipped": "#if 0\n#error no\n#nonsense\n#if (\n#endif\n#elif 1\nyes\n#elif )\n#endif",
     "no arguments": "#define f() 1\n#define g(a, ...) a\nf() g(2)",
 }
-MALFORMED = ["#if 1", "#endif", "#else", "#if 1\n#else\n#else\n#endif", "#if\n#endif", "#if 1 +\n#endif", "#ifdef\n#endif",
-    "#if 1 / 0\n#endif", "#error stop", "#nonsense", "#define", "#define 1 2", "#define f(a", "#include", '#include "absent.h"',
-    "#define f(a) a\nf(1, 2)", "#define f(a, b) a\nf(1)", "#define f(a) a\nf(1", "#define c(a, b) a ## b\nc(+, /)",
-    "x /* open", "_Pragma(1)"]  # fmt: skip
+MALFORMED = [
+    "#if 1",
+    "#endif",
+    "#else",
+    "#if 1\n#else\n#else\n#endif",
+    "#if\n#endif",
+    "#if 1 +\n#endif",
+    "#ifdef\n#endif",
+    "#if 1 / 0\n#endif",
+    "#error stop",
+    "#nonsense",
+    "#define",
+    "#define 1 2",
+    "#define f(a",
+    "#include",
+    '#include "absent.h"',
+    "#define f(a) a\nf(1, 2)",
+    "#define f(a, b) a\nf(1)",
+    "#define f(a) a\nf(1",
+    "#define c(a, b) a ## b\nc(+, /)",
+    "x /* open",
+    "_Pragma(1)",
+]
 
 
 @pytest.mark.parametrize("text", [*CASES.values(), *MORE_CASES.values()], ids=[*CASES, *MORE_CASES])
@@ -144,7 +163,8 @@ WHOLE = """
     float f(const device float* p) { return *p > 0 ? simd_max(1.0h) : 0; } float f(int) { return 0; }
     template <typename V, int N = 2> kernel void k(device V* x [[buffer(b)]], constant n::S& s, threadgroup int* t,
         uint3 i [[thread_position_in_grid]], constant int (&q)[2] [[function_constant(on)]]) {
-        threadgroup float m[4] = {0}; threadgroup int o, *p; float r[2] = {[0 ... 1] = 1}; auto g = [&](int z) { return simd_any(z); };
+        threadgroup float m[4] = {0}; threadgroup int o, *p; float r[2] = {[0 ... 1] = 1};
+        auto g = [&](int z) { return simd_any(z); };
         for (int j = 0; j < i.x; j++) { if (g(j) && s(j)) break; else continue; } x->xy.x += ::f(x) + s.xy;
         switch (i.y) { case 1: simd_sum(1); break; default: return; } do { i.z--; } while (simd_all(i.z));
         threadgroup_barrier(mem_flags::mem_none); if (is_function_constant_defined(on)) *t = *(const device int*)s.xy; }

@@ -48,7 +48,7 @@ class Kernel(_native.Launcher):
         return self._instances.signature
 
     def specialize(self, /, **values: Any) -> Kernel:
-        """This kernel with template parameters, function constants, macros or scalar parameters fixed at compile time."""
+        """This kernel with template parameters, function constants, macros or scalars fixed at compile time."""
         key = " ".join([f"{name}={specialization.identity_of(values[name])}" for name in sorted(values)])
         if (known := self._recent.get(key)) is not None:
             return known

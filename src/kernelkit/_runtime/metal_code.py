@@ -28,7 +28,7 @@ _log = logging.getLogger("kernelkit")
 
 
 def _digest(source: Source | None) -> str | None:
-    return source and hashlib.sha256(source.text.encode()).hexdigest()
+    return None if source is None else hashlib.sha256(source.text.encode()).hexdigest()
 
 
 class MetalCode:

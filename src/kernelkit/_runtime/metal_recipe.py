@@ -103,7 +103,7 @@ class MetalRecipe(Recipe):
                 raise
             return self.selection, specialization.as_macros(values)
         definition = catalog.definitions[catalog.entries[name].definition]._replace(name=name)
-        own = {each.name for each in (*definition.template, *definition.parameters)}
+        own = {each.name for each in definition.template} | {each.name for each in definition.parameters}
         constants = {
             key: _constant_text(name, key, catalog.constants[key], value)
             for key, value in values.items()

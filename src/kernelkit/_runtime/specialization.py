@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kernelkit._lang.outline import KernelDeclaration, TemplateParameter
 
     Declaration = KernelDeclaration | catalog.Definition
+    Template = Sequence[TemplateParameter | catalog.TemplateParameter]
 
 
 class Selection(NamedTuple):
@@ -120,7 +121,8 @@ def sort_values(
 
 def _given(selection: Selection, declaration: Declaration) -> list[str | None]:
     """The text of each template argument that the user has given."""
-    written, template = list(selection.written_arguments), declaration.template
+    template: Template = declaration.template
+    written = list(selection.written_arguments)
     if template and template[-1].is_pack and len(written) >= len(template):
         written[len(template) - 1 :] = [", ".join(written[len(template) - 1 :])]
     if len(written) > len(template):
@@ -133,10 +135,11 @@ def _given(selection: Selection, declaration: Declaration) -> list[str | None]:
 
 def deducible(selection: Selection, declaration: Declaration) -> dict[str, list[int]]:
     """The open type parameters that are used as `T*`, each with the positions of those arguments."""
+    template: Template = declaration.template
     free = [parameter for parameter in declaration.parameters if parameter.name not in selection.scalars]
     found = {
         parameter.name: [position for position, each in enumerate(free) if each.pointee == parameter.name]
-        for parameter, text in zip(declaration.template, _given(selection, declaration), strict=True)
+        for parameter, text in zip(template, _given(selection, declaration), strict=True)
         if text is None and parameter.is_type and not parameter.is_pack
     }
     return {name: positions for name, positions in found.items() if positions}
@@ -146,7 +149,7 @@ def argument_texts(
     selection: Selection, declaration: Declaration, deduced: Mapping[str, str], default: Callable[[list[str]], str]
 ) -> list[str]:
     """All but those at the end that have defaults. `default` spells out the one that follows the given ones."""
-    template = declaration.template
+    template: Template = declaration.template
     texts = [text or deduced.get(p.name) for p, text in zip(template, _given(selection, declaration), strict=True)]
     while texts and texts[-1] is None and (template[len(texts) - 1].default or template[len(texts) - 1].is_pack):
         texts.pop()

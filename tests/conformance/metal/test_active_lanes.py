@@ -191,7 +191,7 @@ def test_uniform_branches_take_no_votes():
         for (int t = 0; t < steps; ++t) if (x[t] > 0 && simd_any(state > 0)) state += simd_sum(state);
         y[lane] = state;
     }""").compile("sm_90").source  # fmt: skip
-    assert "simd_sum(__kk_lanes.repeated(), " in source and "split" not in source and "recount" not in source
+    assert "simd_sum(__kk_lanes, " in source and "split" not in source and "recount" not in source
 
 
 def test_what_cannot_be_followed_is_refused():

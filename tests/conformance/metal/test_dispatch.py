@@ -83,7 +83,8 @@ DECLARATIONS = [
     "threadgroup float tile[32], *mine = tile + i;",
     "float threadgroup tile[32]; threadgroup auto* const mine = tile + i;",
     "threadgroup float tile[32]; threadgroup float& own = tile[i]; auto mine = &own;",
-    "threadgroup float tile[32]; threadgroup float (*rows)[4] = (threadgroup float (*)[4])tile; auto mine = rows[i / 4] + i % 4;",
+    "threadgroup float tile[32]; threadgroup float (*rows)[4] = (threadgroup float (*)[4])tile;"
+    "auto mine = rows[i / 4] + i % 4;",
     "using Shared = threadgroup float; Shared tile[32]; Shared* mine = tile + i;",
     "typedef threadgroup float* Place; threadgroup float tile[32]; Place mine; mine = tile + i;",
     "threadgroup float tile[32]; threadgroup float* threadgroup start; start = tile; BARRIER; auto mine = start + i;",
@@ -135,8 +136,12 @@ def test_threadgroup_arguments_take_their_sizes_by_index(device):
     for shared in ((5, 4, 80), [16, 16, 30000]):
         kernel(out, threads=5, shared=shared, device=device)
         assert out.tolist() == [10404, 10303, 10202, 10101, 10000]
-    for shared, problem in [(96, "3 threadgroup arguments"), ((5, 4), r"threadgroup\(2\)"), ((5, -4, 80), "takes a number"),
-                            ((16, 16, 1 << 20), "past this kernel's limit")]:  # fmt: skip
+    for shared, problem in [
+        (96, "3 threadgroup arguments"),
+        ((5, 4), r"threadgroup\(2\)"),
+        ((5, -4, 80), "takes a number"),
+        ((16, 16, 1 << 20), "past this kernel's limit"),
+    ]:
         with pytest.raises(kk.LaunchError, match=problem):
             kernel(out, threads=5, shared=shared, device=device)
 

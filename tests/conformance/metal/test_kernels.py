@@ -12,10 +12,13 @@ SCALE = """
 namespace ops {
 struct Twice { template <class T> T operator()(T x) { return x + x; } };
 template <typename T, int N = 1, class Op = Twice, int M = N + 1>
-[[kernel]] void scale(const device T* x, device T* y, uint i [[thread_position_in_grid]]) { y[i] = Op()(x[i]) * T(N * M); }
+[[kernel]] void scale(const device T* x, device T* y, uint i [[thread_position_in_grid]]) {
+    y[i] = Op()(x[i]) * T(N * M);
+}
 }
 using namespace ops;
-#define INSTANCE(name, ...) template [[host_name(name "_x")]] [[kernel]] decltype(scale<__VA_ARGS__>) ops::scale<__VA_ARGS__>;
+#define INSTANCE(name, ...) template [[host_name(name "_x")]] \\
+    [[kernel]] decltype(scale<__VA_ARGS__>) ops::scale<__VA_ARGS__>;
 INSTANCE("half", half, 2)
 typedef decltype(scale<float>) Scale;
 template [[host_name("by_typedef")]] kernel Scale ops::scale<float, 3, Twice, 1>;
@@ -125,8 +128,12 @@ def test_function_constants_are_checked(device):
     kernel = metal(CONSTANTS)
     with pytest.raises(kk.ArgumentError, match=r"no value; give it with \.specialize\(factor=\.\.\.\)"):
         kernel.specialize(has_bias=True)(np.ones(1, F), np.ones(1, F), threads=1, device=device)
-    for values, problem in [({"shift": (1, 40000)}, "out of range"), ({"shift": 1}, "takes 2 values"),
-                            ({"unrelated": 1.5}, "expected an integer"), ({"fact": 1}, "no template parameter")]:  # fmt: skip
+    for values, problem in [
+        ({"shift": (1, 40000)}, "out of range"),
+        ({"shift": 1}, "takes 2 values"),
+        ({"unrelated": 1.5}, "expected an integer"),
+        ({"fact": 1}, "no template parameter"),
+    ]:
         with pytest.raises(kk.ArgumentError, match=problem):
             kernel.specialize(**values)
 

@@ -87,13 +87,20 @@ def test_constants_at_program_scope(device):
 
 
 def test_names_that_cuda_has_are_the_sources_own(device):
-    before = """float erf(float x) { return -x; } float log1p(float x) { return 7; } float dot(float a, float b) { return a * b; }
+    before = """float erf(float x) { return -x; } float log1p(float x) { return 7; }
+        float dot(float a, float b) { return a * b; }
         struct Shape { uint gridDim; };"""
     setup = "uint threadIdx = 4, blockDim = 5; float exp = metal::exp(0.0); Shape shape = {6};"
     got = values(
-        device, "erf(2)", "log1p(0)", "dot(2, 3) + dot(float2(1), float2(2))", "threadIdx * blockDim + exp", "shape.gridDim",
-        before=before, setup=setup,
-    )  # fmt: skip
+        device,
+        "erf(2)",
+        "log1p(0)",
+        "dot(2, 3) + dot(float2(1), float2(2))",
+        "threadIdx * blockDim + exp",
+        "shape.gridDim",
+        before=before,
+        setup=setup,
+    )
     assert got == [-2, 7, 10, 21, 6]
 
 
@@ -137,7 +144,8 @@ def test_copies_for_each_address_space_become_one(device):
         ("int f(device float* p) { return 1; }\nint f(const threadgroup float* p) { return 2; }", "overloads of f"),
         ("template <class T> int f(T) { return is_same_v<T, device float*>; }", "comparing address spaces"),
         (
-            "template <class T> struct Far { enum { yes }; }; template <class T> struct Far<device T*> { enum { yes = 1 }; };"
+            "template <class T> struct Far { enum { yes }; };"
+            "template <class T> struct Far<device T*> { enum { yes = 1 }; };"
             "template <class T> int f(T) { return Far<T>::yes; }",
             "specialising Far by address space",
         ),

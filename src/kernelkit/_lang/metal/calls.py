@@ -70,7 +70,7 @@ class Calls:
         return "constexpr" in self._stream.words(range(function.start, function.name or 0))
 
     def _add_possible_callers(self, functions: list[Declaration], built_in: set[str]) -> None:
-        """Any call may be one of an inheriting function; and any expression, if that is an operator or a constructor."""
+        """Any call may be of an inheriting function; and any expression, if that is an operator or a constructor."""
         texts, known = self._stream.texts, -1
         while known < (known := len(self.users)):
             for function in self.users:

@@ -165,8 +165,9 @@ def _read_data(stream: Stream, found: Declaration, rest: range, top: list[int], 
     if key is not None and (is_definition or (key == 0 and sum(map(is_name, words)) == 1)):
         found.kind = "type"
         head = top[key : words.index("{") if is_definition else None]
-        tags = [index for index in stream.walk_declaration(stream.before(range(head[0], head[-1] + 1), ":"))]
-        tags = [index for index in tags if is_name(texts[index])]
+        tags = [
+            i for i in stream.walk_declaration(stream.before(range(head[0], head[-1] + 1), ":")) if is_name(texts[i])
+        ]
         found.name, found.names = tags[-1] if tags else None, [texts[index] for index in reversed(tags)]
         if not is_definition:
             return

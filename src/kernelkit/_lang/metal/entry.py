@@ -9,6 +9,7 @@ from kernelkit._lang.metal.catalog import Interface
 from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.kernels import Kernel, Parameter
 from kernelkit._lang.metal.vocabulary import SPACES
+from kernelkit._lang.uses import occurrences
 
 _SCALAR_WORDS = {"const", "uint", "ushort", "unsigned", "int", "short", "uint32_t", "uint16_t"}
 
@@ -55,7 +56,8 @@ class Entry:
         if parameter.label in scalars:
             return f"{plain} {stored}", f"{plain} {name} = static_cast<{plain}>({scalars[parameter.label]});"
         if sigil:
-            return f"__grid_constant__ {plain} {name}", ""
+            # With __grid_constant__ a loop would read its bound again each time round, and not be unrolled.
+            return f"{plain} {name}", ""
         return f"__grid_constant__ {plain} {stored}", f"auto& {name} = reinterpret_cast<{type_}>({stored});"
 
     def _position(self, parameter: Parameter) -> str:
@@ -63,6 +65,13 @@ class Entry:
         words = {self.texts[index] for index in parameter.span if index != parameter.name} - SPACES
         value = values[0] if words <= _SCALAR_WORDS or not values[1:] else f"_position<{type_}>({', '.join(values)})"
         return f"{type_} {self._name(parameter)} = {value};"
+
+    def _axes(self, parameter: Parameter) -> int:
+        """How many of a position's components the body seems to use."""
+        uses = occurrences(self.stream, self.stream.inside(self.kernel.declaration.body or 0), parameter.label)
+        named = "".join(self.texts[index + 2] if self.texts[index + 1] == "." else "z" for index in uses)
+        widths = [int(text[-1]) for text in self.stream.words(parameter.span)[:-1] if text[-2:] in ("t2", "t3")]
+        return min(max(widths, default=1), 3 if "z" in named else 2 if "y" in named else 1)
 
     def _threadgroup(self, parameter: Parameter, index: int) -> str:
         earlier = [number for number in self.interface.threadgroups if number < index]
@@ -80,7 +89,8 @@ class Entry:
         assert declaration.parameters is not None and declaration.body is not None and declaration.name is not None
         used = set(stream.words(stream.inside(declaration.body)))
         wanted = [each for each in self.kernel.parameters if each.label in used]
-        start = positions.preamble([each.position for each in wanted if each.position], self.in_warps)
+        axes = max((self._axes(each) for each in wanted if each.position == "thread_position_in_grid"), default=1)
+        start = positions.preamble([each.position for each in wanted if each.position], axes, self.in_warps)
         if threadgroups:
             start.append("extern __shared__ __align__(16) unsigned char __kk_shared[];")
         replacements = []

@@ -30,6 +30,8 @@ from kernelkit._lang.statements import Malformed, Statement, parse_statement
 from kernelkit._lang.uses import ASSIGNMENTS
 
 LANES = "__kk_lanes"
+_LONGEST_COPIED_LOOP = 1500  # tokens; in a longer one the tests are lost among the rest
+_MOVE_ONLY = ("simd_shuffle", "quad_shuffle", "simdgroup_barrier")
 _JUMPS = ("break", "continue", "return")
 
 
@@ -40,7 +42,7 @@ class _Region:
     lanes: str
     stop: int  # the token after it
     loop: int | None = None  # the first token of the outermost loop within it that is under way
-    repeats: bool = False  # whether any loop is
+    repeats: bool = False  # whether any loop is, that has been given a copy for a whole SIMD group
     votes: Mapping[str, str] | None = None  # what each kind of jump has to do first
 
 
@@ -128,10 +130,20 @@ class _Body:
         own = ("break", "continue") if statement.kind in LOOPS else ("break",) * (statement.kind == "switch")
         return {kind: text for kind, text in (votes or {}).items() if kind not in own}
 
+    def gains_from_a_copy(self, loop: Statement, region: _Region) -> bool:
+        """Whether it has a call that would ask, each time round, whether all lanes are active."""
+        if len(loop.span) > _LONGEST_COPIED_LOOP or self.escapes(loop):
+            return False
+        has_constant_mask = self.is_kernel and region.lanes == LANES
+        names = (self.texts[index] for index in self.sites_in(loop.span) if self.calls.passes_lanes(index))
+        return any(not (has_constant_mask and name.startswith(_MOVE_ONLY)) for name in names)
+
     def uniform(self, statement: Statement, region: _Region) -> None:
         region, head = replace(region, votes=self.own_jumps(statement, region.votes)), head_of(self.part, statement)
         if statement.kind in LOOPS:
-            region = replace(region, loop=region.loop or statement.span.start, repeats=True)
+            if is_copied := not region.repeats and self.gains_from_a_copy(statement, region):
+                self.edits.wrap(statement.span, f"__KK_TWICE({region.lanes}) ", f" __KK_WHOLE_OR_NOT({region.lanes})")
+            region = replace(region, loop=region.loop or statement.span.start, repeats=region.repeats or is_copied)
         if self.texts[statement.span.start + 1] != "constexpr":
             self.operand(head.condition, region)
         self.operand(head.step, region)
@@ -146,7 +158,7 @@ class _Body:
             self.edits.wrap(statement.span, "", f" {outer.lanes}.{'rejoin' if voters else 'recount'}();")
         votes, head = self.own_jumps(statement, votes), head_of(self.part, statement)
         inside = range(head.condition.start, statement.span.stop) if statement.kind == "for" else statement.span
-        inner = _Region("", statement.span.stop, None, outer.repeats or statement.kind in LOOPS, votes)
+        inner = _Region("", statement.span.stop, None, outer.repeats, votes)
         if statement.kind in LOOPS and self.sites_in(inside):
             return self.loop(statement, outer, inner)
         if any(self.sites_in(each.span) for each in statement.parts):
@@ -249,7 +261,7 @@ class _Body:
                 return self.choice(range(span.start, cut), [range(cut + 1, span.stop)], region)
         for index in top:
             if self.calls.passes_lanes(index):
-                self.tracker.pass_lanes(index, region.lanes + ".repeated()" * region.repeats)
+                self.tracker.pass_lanes(index, region.lanes)
             elif self.texts[index] in ("(", "[", "{") and index not in self.tracker.nested.values():
                 self.expression(self.stream.inside(index), region)
         return

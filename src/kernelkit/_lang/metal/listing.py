@@ -40,7 +40,7 @@ def _buffer(library: Library, parameter: Parameter) -> catalog.Buffer:
 def _definition(library: Library, kernel: Kernel) -> catalog.Definition:
     template = [
         catalog.TemplateParameter(
-            each.name, each.is_type, each.is_pack, each.default and library.stream.spell(each.default)
+            each.name, each.is_type, each.is_pack, library.stream.spell(each.default) if each.default else None
         )
         for each in kernel.template
     ]
@@ -78,7 +78,7 @@ def instance_arguments(stream: Stream, instance: Declaration, kernel: Kernel) ->
     arguments = list(map(stream.spell, stream.split(stream.inside(instance.name + 1)))) if has_list else []
     if len(arguments) > len(kernel.template) and not kernel.template[-1].is_pack:
         return None
-    rest, deduced = kernel.template[len(arguments) :], {}
+    rest, deduced = kernel.template[len(arguments) :], dict[str, str]()
     if instance.parameters:
         spans = parameters_of(stream, instance.parameters)
         if len(spans) != len(kernel.parameters):

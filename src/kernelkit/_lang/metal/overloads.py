@@ -92,9 +92,9 @@ def merge_overloads(part: Part, edits: Edits) -> tuple[list[Declaration], dict[s
         for copy in copies:
             by_spaces.setdefault(copy.spaces, set()).add((copy.constness, copy.meaning))
         agree = len({copy.meaning for copy in copies}) == 1 or len({*map(frozenset, by_spaces.values())}) == 1
-        if first.kind == "type" and copies[0].spaces:
-            if not agree or (len(by_spaces) < 3 and _has_general_meaning(part, first)):
-                raise stream.refusal(first.span.start, f"specialising {first.names[0]} by address space")
+        is_specialisation = first.kind == "type" and copies[0].spaces
+        if is_specialisation and (not agree or (len(by_spaces) < 3 and _has_general_meaning(part, first))):
+            raise stream.refusal(first.span.start, f"specialising {first.names[0]} by address space")
         if len(by_spaces) == 1:
             continue
         kept = {copy.constness: copy.declaration for copy in reversed(copies)}

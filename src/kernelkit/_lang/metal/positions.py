@@ -54,11 +54,12 @@ def components(attribute: str, in_warps: bool) -> list[str]:
     return _along_axes(POSITIONS[attribute].format_map(_IN_WARPS if in_warps else _IN_PLACE))
 
 
-def preamble(attributes: list[str], in_warps: bool) -> list[str]:
-    """The statements that a kernel starts with."""
+def preamble(attributes: list[str], axes: int, in_warps: bool) -> list[str]:
+    """The statements that a kernel starts with. Its position along the first `axes` axes is computed anyway."""
     if in_warps:
         arguments = "{__kk_threads_x, __kk_threads_y, __kk_threads_z}, __kk_ragged"
         return [f"const _Group {_GROUP}({arguments});", f"if ({_GROUP}.is_surplus) return;"]
-    x, y, z = _along_axes(_IS_SURPLUS)
+    tests = [f"({test})" for test in _along_axes(_IS_SURPLUS)]
+    guard = " | ".join(tests[:axes]) + f" || (__kk_ragged >= {1 << axes} && {' | '.join(tests[axes:])})" * (axes < 3)
     needs_sizes = any("__kk_size_" in each for name in attributes for each in components(name, False))
-    return [f"if ({x} || (__kk_ragged > 1 && ({y} || {z}))) return;", *(_along_axes(_SIZE) if needs_sizes else ())]
+    return [f"if ({guard}) return;", *(_along_axes(_SIZE) if needs_sizes else ())]

@@ -45,7 +45,7 @@ def number_in_cuda(text: str) -> str:
 
 def names_in_literal(text: str) -> list[str]:
     """The library's types that a literal needs."""
-    if not (text[0].isdigit() or text[0] == ".") or text.startswith("0x") and "p" not in text.lower():
+    if not (text[0].isdigit() or text[0] == ".") or (text.startswith("0x") and "p" not in text.lower()):
         return []
     return [name for suffix, (name, *_) in _FORMATS.items() if suffix != "f" and text.lower().endswith(suffix)]
 

@@ -71,7 +71,7 @@ def _place_in_shared_memory(
                 if len(found) > 1 or stream.enclosing(name) not in kernel_bodies:
                     raise stream.refusal(
                         name,
-                        "an initialiser of threadgroup memory anywhere but in a statement of its own at a kernel's top level",
+                        "initialising threadgroup memory, except alone and at a kernel's top level",
                     )
                 _initialise(edits, edits.current(name), range(value, piece.stop))
             # Metal code casts these arrays to vectors freely.

@@ -16,20 +16,27 @@ FORBIDDEN = {
     **{word: f"{word} is CUDA, not Metal" for word in ("__global__", "__device__", "__shared__", "__constant__")},
     **dict.fromkeys(("#", "##", "@", "`", "\\"), "this character belongs to no token of Metal"),
 }
-SCALARS = {
-    **{"bool": "bool", "char": "int8", "short": "int16", "int": "int32", "long": "int64"},
-    **{"uchar": "uint8", "ushort": "uint16", "uint": "uint32", "ulong": "uint64"},
-    **{"half": "float16", "bfloat": "bfloat16", "float": "float32"},
-}
+_INTEGERS = {"char": "int8", "short": "int16", "int": "int32", "long": "int64"}
+SCALARS = {"bool": "bool", "half": "float16", "bfloat": "bfloat16", "float": "float32", **_INTEGERS}
+SCALARS |= {f"u{name}": f"u{element}" for name, element in _INTEGERS.items()}
 OTHER_SPELLINGS = {
     **{f"{element}_t": name for name, element in SCALARS.items() if "int" in element},
     **{f"unsigned {name}": f"u{name}" for name in ("char", "short", "int", "long")},
-    **{"unsigned": "uint", "signed char": "char", "size_t": "ulong", "ptrdiff_t": "long"},
+    "unsigned": "uint",
+    "signed char": "char",
+    "size_t": "ulong",
+    "ptrdiff_t": "long",
 }
 
 _CUDA_SPELLINGS = {
-    **{"__half": "half", "__nv_bfloat16": "bfloat", "signed char": "int8_t", "unsigned char": "uchar"},
-    **{"unsigned short": "ushort", "unsigned int": "uint", "long long": "long", "unsigned long long": "ulong"},
+    "__half": "half",
+    "__nv_bfloat16": "bfloat",
+    "signed char": "int8_t",
+    "unsigned char": "uchar",
+    "unsigned short": "ushort",
+    "unsigned int": "uint",
+    "long long": "long",
+    "unsigned long long": "ulong",
 }
 
 # CUDA declares these everywhere. They get a prefix, so that Metal source can neither use nor clash with them.

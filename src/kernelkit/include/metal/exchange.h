@@ -67,24 +67,24 @@ __KK_METAL_COMBINE(_OddBits, 0, a ^ b, __reduce_xor_sync(mask, a - 0u))
 
 // Blocks of 1, 2, 4, ... lanes merge in pairs. All active lanes of a block hold its total, so any of them can
 // speak for it, and a missing lane needs no stand-in. `prefix` takes in the blocks below this lane.
-template <class _Op, int _Width, class _Tp> __KK_METAL_LONG_FUNCTION _Tp __merged(_Lanes lanes, _Tp total, _Tp& prefix) {
-    const uint own = _Lanes::own();
-    // In a loop the general way costs no more, as its sources are worked out once, and it has no branch.
-    if (!lanes.repeats && lanes.active == ~0u) {
+template <class _Op, int _Width, bool _Scans, class _Tp>
+__KK_METAL_LONG_FUNCTION _Tp __merged(_Lanes lanes, _Tp total, _Tp prefix) {
+    if (lanes.active == ~0u) {
         _Pragma("unroll") for (uint size = 1; size < _Width; size *= 2) {
             const _Tp other = __moved(~0u, total, __KK_METAL_MOVE(__shfl_xor_sync, size));
-            if (own & size) prefix = _Op::of(other, prefix);
+            if (_Scans && _Lanes::own() & size) prefix = _Op::of(other, prefix);
             total = _Op::of(total, other);
         }
-        return total;
+        return _Scans ? prefix : total;
     }
+    const uint own = _Lanes::own();
     _Pragma("unroll") for (uint size = 1; size < _Width; size *= 2) {
         const uint partners = lanes.active & ((1u << size) - 1) << ((own ^ size) & -size);
         const _Tp other = __moved(lanes.members, total, __KK_METAL_MOVE(__shfl_sync, 31 - __clz(partners)));
-        if (partners && own & size) prefix = _Op::of(other, prefix);
+        if (_Scans && partners && own & size) prefix = _Op::of(other, prefix);
         if (partners) total = _Op::of(total, other);
     }
-    return total;
+    return _Scans ? prefix : total;
 }
 
 #ifdef __KERNELKIT_CPU__
@@ -122,9 +122,7 @@ template <class _Op, int _Width, _Extent _Of, class _Tp> __KK_METAL_FUNCTION _Tp
     if constexpr (_Of == __all && _Width == 32 && __is_whole_number<_Tp> && !_Op::identity)
         return lanes.members == ~0u ? _Op::at_once(~0u, value) : _Op::at_once(lanes.members, value);
 #endif
-    _Tp prefix = _Of == __below_own ? _Tp(_Op::identity) : value;
-    const _Tp total = __merged<_Op, _Width>(lanes, value, prefix);
-    return _Of == __all ? total : prefix;
+    return __merged<_Op, _Width, _Of != __all>(lanes, value, _Of == __below_own ? _Tp(_Op::identity) : value);
 }
 
 template <class _Op, int _Width, _Extent _Of, class _Tp, int _Count>

@@ -11,6 +11,16 @@
 #define __KK_LOCKSTEP asm volatile("" ::: "memory");
 #endif
 
+// The loop between these two is compiled twice. In one copy all lanes are known to be active, so its SIMD functions
+// test nothing, and it is unrolled and scheduled as a CUDA programmer's loop would be.
+#ifdef __KERNELKIT_CPU__
+#define __KK_TWICE(lanes)
+#define __KK_WHOLE_OR_NOT(lanes)
+#else
+#define __KK_TWICE(lanes) { const auto __kk_loop = [&](_Lanes lanes) __attribute__((always_inline)) {
+#define __KK_WHOLE_OR_NOT(lanes) }; if (lanes.active == ~0u) __kk_loop(_Lanes::exactly(~0u)); else __kk_loop(lanes); }
+#endif
+
 namespace __kk_metal {
 
 struct _Lanes {
@@ -18,8 +28,6 @@ struct _Lanes {
     // What warp operations wait for: the active lanes, and perhaps some that have ended. It stays the constant
     // ~0u for as long as it can, since the GPU checks any other mask at run time.
     uint members;
-    // These two are known once all is inlined, and only choose between instructions.
-    bool is_whole, repeats;
 
 #ifdef __KERNELKIT_CPU__
     static __KK_METAL_FUNCTION uint own() { return ::__kk::fiber->lane; }
@@ -45,9 +53,8 @@ struct _Lanes {
         return publish(), static_cast<_Tp&&>(result);
     }
 
-    static __KK_METAL_FUNCTION _Lanes exactly(uint lanes) { return {lanes, lanes, false, false}; }
-    static __KK_METAL_FUNCTION _Lanes everyone() { return {vote_among(~0u, true), ~0u, true, false}; }
-    __KK_METAL_FUNCTION _Lanes repeated() const { return {active, members, is_whole, is_whole}; }
+    static __KK_METAL_FUNCTION _Lanes exactly(uint lanes) { return {lanes, lanes}; }
+    static __KK_METAL_FUNCTION _Lanes everyone() { return {vote_among(~0u, true), ~0u}; }
 
 #ifdef __KERNELKIT_CPU__
     // A switch of fibers is long, and inlining each would make branching code slow to compile.
