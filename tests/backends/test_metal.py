@@ -359,3 +359,9 @@ def test_the_fake_is_strict(rule, breach):
         breach(machine.device.newCommandQueueWithMaxCommandBufferCount_(1).commandBuffer())
     gc.collect()
     misuses.clear()
+
+
+def test_cuda_source_defaults_to_a_device_that_takes_it():
+    program = kk.program("__device__ int done; __global__ void f() { done = 1; }")
+    program["f"](threads=1)
+    assert program.variable("done").numpy() == 1 and program["f"].compile().max_threads == 1024

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from kernelkit import _environment
 from kernelkit._backends import base
 from kernelkit._lang.source import Source
+from kernelkit._runtime import devices
 from kernelkit._runtime.options import Settings, macros_in
 from kernelkit.errors import UnsupportedError
 
@@ -47,6 +49,13 @@ class Code:
         """Metal is translated for a compiler that takes CUDA."""
         language = self.settings.language
         return language in compiler.languages or (language == "metal" and "cuda" in compiler.languages)
+
+    def default_device(self, for_use: bool = False) -> devices.Device:
+        """The usual one; but if nobody chose that and it does not take the language, the best that does."""
+        usual = devices.device_to_use(None) if for_use else devices.device(None)
+        if self.suits(usual._backend.compiler) or _environment.default_device():
+            return usual
+        return next((each for each in devices.devices() if self.suits(each._backend.compiler)), usual)
 
     def _check_language(self, compiler: base.Compiler | None) -> None:
         if not (self.suits(compiler) if compiler else self.settings.language != "ptx"):

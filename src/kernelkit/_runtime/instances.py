@@ -63,7 +63,7 @@ class Instances:
         return plan.signature_of([(name, types.parse_type(description)) for name, description in listed])
 
     def compile(self, target: str | devices.Device | None) -> Compiled:
-        compiler = targets.compiler_for(target)
+        compiler = targets.compiler_for(self._recipe.code.default_device() if target is None else target)
         build = self.build(compiler, {})
         build.check_supported(compiler.target)
         kernel, built = build.kernel, build.built
@@ -88,6 +88,7 @@ class Instances:
         """Also teaches `launcher` the plan, so that the next such call needs no Python."""
         arguments = self._recipe.listed(arguments)
         chosen = _device_for(arguments, stream) if device is None else devices.device_to_use(device)
+        chosen = chosen or self._recipe.code.default_device(for_use=True)
         queue = None if stream is None else streams.queue_of(stream, chosen._backend)
         deduced, deciders = self._deduce(chosen, arguments)
         variant = chosen, tuple(deduced.items())
@@ -147,7 +148,7 @@ def _plan_for(recipe: Recipe, variant: _Variant, may_overlap: bool) -> plan.Plan
     return plan.Plan(build, device, loaded, recipe.selection.scalars, partial(_plan_for, recipe, variant, True))
 
 
-def _device_for(arguments: Sequence[object], stream: object) -> devices.Device:
+def _device_for(arguments: Sequence[object], stream: object) -> devices.Device | None:
     """That of the first array on a GPU, else the stream's, else the host if any array is there."""
     on_host = False
     for argument in arguments:
@@ -158,4 +159,4 @@ def _device_for(arguments: Sequence[object], stream: object) -> devices.Device:
             on_host |= found is not None or interop.is_array(value)
     if stream is not None:
         return streams.device_of(stream)
-    return devices.host() if on_host else devices.device_to_use(None)
+    return devices.host() if on_host else None

@@ -178,4 +178,5 @@ class MetalRecipe(Recipe):
         if definition.template and not self.code.metal(compiler).catalog.entries[name].arguments:
             name += f"<{', '.join(self._arguments(selection, definition, deduced))}>"
         unlisted = {name for name, _ in kernel.parameters} - {each.name for each in definition.parameters}
-        return Build(unit, built, kernel, name, {}, set(), frozenset(unlisted))
+        references = {each.name for each in definition.parameters if "&" in each.type and not each.writable}
+        return Build(unit, built, kernel, name, {}, set(), frozenset(unlisted), frozenset(references))

@@ -131,7 +131,9 @@ def _language(source: Source, given: object) -> str:
         suffix = source.path.suffix.lower() if source.path else ""
         if suffix in _LANGUAGE_OF_SUFFIX:
             return _LANGUAGE_OF_SUFFIX[suffix]
-        if "__global__" in source.text:
+        # A port's comments often mention the other language.
+        is_ambiguous = "__global__" in source.text and _LOOKS_LIKE_METAL.search(source.text)
+        if "__global__" in ([token.text for token in tokenize(source.text)] if is_ambiguous else source.text):
             return "cuda"
         return (
             "metal"

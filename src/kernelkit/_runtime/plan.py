@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._lang import types
@@ -16,7 +18,7 @@ from kernelkit._runtime.lending import Loan
 from kernelkit._runtime.modules import LoadedModule
 from kernelkit._runtime.recipe import Build
 from kernelkit._runtime.view import View
-from kernelkit._runtime.wrappers import Constant, Pointer
+from kernelkit._runtime.wrappers import Constant, Pointer, constant
 from kernelkit.errors import ArgumentError, LaunchError, UnsupportedError
 
 Parameters = list[tuple[str, types.Type]]
@@ -86,7 +88,7 @@ class Plan:
         """`make_careful` gives the plan for arguments that overlap, should this one's code assume that none do."""
         kernel, compiled, metal = build.name, build.kernel, build.unit.metal
         mirror = loaded.mirror_for(kernel, build.used_variables)
-        self._make_careful = make_careful
+        self._make_careful, self._references = make_careful, build.references
         self.kernel, self.device, self._loaded, self._mirror = kernel, device, loaded, mirror
         self.parameters: Parameters = []
         self._leaves: list[structs.Leaf] = []
@@ -153,11 +155,31 @@ class Plan:
                 raise refusals.argument_error(self.kernel, name + error.path, error.type, error) from None
         return flat
 
+    def _stored(self, slot: int, value: object) -> object:
+        """A number or a struct in memory of its own, for `const device T&`."""
+        path, pointer, _ = self._leaves[slot]
+        assert isinstance(pointer, types.Pointer)
+        data, flat = np.zeros(pointer.pointee.size, np.uint8), list[object]()
+        try:
+            structs.flatten(pointer.pointee, value, flat)
+        except structs.FieldError as error:
+            raise refusals.argument_error(self.kernel, path + error.path, error.type, error) from None
+        for leaf, item in zip(structs.leaves_of(pointer.pointee, path, 0), flat, strict=True):
+            if isinstance(leaf.type, types.Pointer):
+                raise refusals.argument_error(
+                    self.kernel, leaf.path, leaf.type, "it takes a pointer only in constant memory"
+                )
+            packed = item if isinstance(item, bytes) else pack_fixed(self.kernel, leaf.path, leaf.type, item)
+            data[leaf.position : leaf.position + len(packed)] = np.frombuffer(packed, np.uint8)
+        return constant(np.frombuffer(data, elements.as_dtype(pointer.pointee)))
+
     def _lower_pointers(self, values: list[Any], lend: bool) -> dict[int, View]:
         """Replaces arrays by views, and returns those that have to be lent."""
         lent = {}
         for slot in self._pointers:
             value = values[slot]
+            if self._leaves[slot].path in self._references and _is_value(value):
+                value = self._stored(slot, value)
             try:
                 if isinstance(value, Constant):
                     value = value._on(self.device)
@@ -228,6 +250,10 @@ class Plan:
             raise self._error(slot, refusals.array_problem(reason, type_, values[slot]))
         assert isinstance(type_, types.Scalar)
         raise self._error(slot, refusals.number_problem(reason, type_, values[slot]))
+
+
+def _is_value(argument: object) -> bool:
+    return not (argument is None or isinstance(argument, Constant | Pointer) or interop.is_array(argument))
 
 
 def device_of(value: object) -> Device | None:

@@ -40,7 +40,9 @@ class Program:
         """A `__constant__` or `__device__` variable's memory on one device."""
         from kernelkit._runtime.variables import find_variable
 
-        return find_variable(self._code, name, devices.device(device))
+        return find_variable(
+            self._code, name, self._code.default_device() if device is None else devices.device(device)
+        )
 
     def __deepcopy__(self, memo: object) -> Program:
         return self

@@ -26,6 +26,7 @@ class Build(NamedTuple):
     variables: Mapping[str, DeclaredVariable]  # of the module
     used_variables: set[str]
     unlisted: frozenset[str] = frozenset()  # the compiled parameters that take no argument, besides fixed ones
+    references: frozenset[str] = frozenset()  # const pointers to one thing, which may be given as a value
 
     def check_supported(self, target: str) -> None:
         if self.kernel.unsupported:

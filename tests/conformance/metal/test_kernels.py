@@ -170,3 +170,37 @@ def test_first_of_and_devices(device):
     assert kernel.devices == kk.devices()
     kk.first_of(kernel, pytest.fail)(x := np.zeros(1, F), threads=1, device=device)
     assert x == 1
+
+
+def test_a_const_reference_to_device_memory_takes_an_array_or_a_value(device):
+    kernel = metal("""struct Line { half slope; float2 point; };
+        kernel void at(device const Line& line, const device int& x, device float& y) {
+            y = line.slope * x + line.point.y;
+        }""")
+    for x in (3, np.int32(3), np.array([3], np.int32)):
+        kernel({"slope": 0.5, "point": (0, 2)}, x, y := np.zeros(1, F), threads=1, device=device)
+        assert y == 3.5
+    for arguments, problem in [
+        (((1, (0, 2)), 1.5, y), "'x'.*expected an integer"),
+        (((1, (0, 2)), 1, 0.0), "an array"),
+    ]:
+        with pytest.raises(kk.ArgumentError, match=problem):
+            kernel(*arguments, threads=1, device=device)
+
+
+def test_pragma_pack_decides_a_layout(device):
+    kernel = metal("""#pragma pack(push, 1)
+        struct Tight { uchar tag; ushort count; };
+        #pragma pack(pop)
+        struct Loose { uchar tag; ushort count; union { struct { half low, high; }; uint both; }; };
+        kernel void sizes(device const Tight* x, device Loose*, device int* out) {
+            out[0] = sizeof(Tight), out[1] = sizeof(Loose), out[2] = x[1].count;
+        }""")
+    x, out = np.array([(1, 2), (3, 4)], [("tag", "u1"), ("count", "u2")]), np.zeros(3, np.int32)
+    kernel(x, None, out, threads=1, device=device)
+    assert out.tolist() == [3, 8, 4] and kernel.signature[1].type == "Loose*"
+
+
+def test_the_language_is_told_from_the_code_and_not_from_comments():
+    assert kk.program("// Once a __global__ function.\nkernel void f() {}").names == ["f"]
+    assert kk.program("// Once a kernel void.\n__global__ void g() {}").names == ["g"]

@@ -13,6 +13,7 @@ from kernelkit._lang.metal.instantiation import instantiate, words_of
 from kernelkit._lang.metal.kernels import Kernel
 from kernelkit._lang.metal.layout import Layouts
 from kernelkit._lang.metal.library import Library
+from kernelkit._lang.metal.preprocessing import PACK
 from kernelkit._lang.probe import TRAILER_NAME
 from kernelkit._lang.types import Description
 from kernelkit._lang.unit import Unit, UnitKernel
@@ -116,6 +117,8 @@ def native_unit(
     function, kernel, appendix, edits = instantiate(library, Layouts(library), catalog, request)
     layouts = Layouts(library)
     try:
+        if PACK in library.stream.texts:
+            raise Uncertain
         parameters = own_descriptions(layouts, library, template, request.arguments)
         appendix += _assertions(layouts)
     except Uncertain:

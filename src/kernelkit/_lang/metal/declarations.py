@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kernelkit._lang.metal.preprocessing import PACK
 from kernelkit._lang.metal.stream import Stream
 from kernelkit._lang.metal.vocabulary import SPACES
 from kernelkit._lang.statements import declarations_in
 from kernelkit._lang.tokens import is_name
 
-# A `frame` is the opening or the closing of a namespace, or a using-directive: it is always kept.
+# A `frame` is the opening or the closing of a namespace, a using-directive or a pragma: it is always kept.
 Kind = Literal["frame", "function", "type", "alias", "variable", "assertion", "instance"]
 _CLASS_KEYS = ("struct", "class", "union", "enum")
 _STAGES = ("kernel", "vertex", "fragment", "mesh", "object", "intersection")
@@ -109,7 +110,7 @@ def read_declaration(stream: Stream, span: range, scope: tuple[str, ...], in_cla
         # All but `kernel` are ordinary names elsewhere.
         found.stage = next((mark for mark in marks if mark in _STAGES and marks[-1:] != [mark]), None)
         found.stage = found.stage or next((a.name for a in stream.attributes_in(head) if a.name in _STAGES), None)
-    if words[:2] == ["using", "namespace"]:
+    if words[:2] == ["using", "namespace"] or words[:1] == [PACK]:
         found.kind = "frame"
     elif words[:1] == ["static_assert"]:
         found.kind = "assertion"

@@ -7,12 +7,14 @@ from functools import cache
 
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, HeaderName, Includes
 from kernelkit._lang.macros import Macro
+from kernelkit._lang.metal import simd_types
 from kernelkit._lang.preprocessor import Preprocessor
 from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import Token, spell, split_lines, tokenize
 
 # Stands in the output for a pragma on the next loop, with the count, if any, in parentheses.
 UNROLL = "__kk_unroll"
+PACK = "__kk_pack"  # stands for `#pragma pack`, in the form of a declaration
 _CLANG_QUESTIONS = ("attribute", "builtin", "cpp_attribute", "extension", "feature", "warning")
 _CLANG_WORDS = {"__extension__": "", "_Static_assert": "static_assert", "_Alignas": "alignas", "_Alignof": "alignof"}
 _WITHOUT_EFFECT = ("", "line", "warning", "ident")
@@ -24,8 +26,8 @@ def is_standard_header(name: str) -> bool:
 
 
 @cache
-def _standard_macros() -> list[Macro]:
-    lines = split_lines(Source.read(INCLUDE_DIRECTORY / "metal" / "macros.h"))
+def _standard_macros(file: str) -> list[Macro]:
+    lines = split_lines(Source.read(INCLUDE_DIRECTORY / "metal" / file))
     return [Macro.parse(line[2:]) for line in lines if line[1].text == "define"]
 
 
@@ -38,6 +40,7 @@ class MetalPreprocessor(Preprocessor):
         # Each file that was entered and each directive that was obeyed, with its depth of inclusion.
         self.trail: list[tuple[int, Source | list[Token]]] = []
         self._pushed: dict[str, list[Macro | None]] = {}
+        self._simd_include: tuple[int, Token] | None = None  # the first, with its place in the output
         questions = {f"__has_{question}(name)": "0" for question in _CLANG_QUESTIONS}
         super().__init__(includes, {**questions, **_CLANG_WORDS, **predefined}, given)
 
@@ -48,6 +51,14 @@ class MetalPreprocessor(Preprocessor):
             raise source.error(source.text.index("/*", end), "this comment has no end")
         self.trail.append((depth, source))
         super().run(source, depth)
+        if not depth and self._simd_include:
+            self._declare_simd_types(*self._simd_include)
+
+    def _declare_simd_types(self, index: int, site: Token) -> None:
+        text = simd_types.declarations_for({token.text for token in self.tokens})
+        declarations = [site.replaced(token.text) for token in tokenize(text)]
+        self.tokens[index:index] = declarations
+        self.sites[index:index] = [site] * len(declarations)
 
     def _complain(self, token: Token, problem: str) -> None:
         raise token.error(problem)
@@ -83,11 +94,13 @@ class MetalPreprocessor(Preprocessor):
                 macro = self._pushed[name].pop()
                 self._expander.define(macro) if macro else self._expander.undefine(name)
         else:
-            self._text += self._loop_hint(line[0], line[2:])
+            self._text += self._kept_of_pragma(line[0], line[2:])
 
-    def _loop_hint(self, place: Token, pragma: list[Token]) -> list[Token]:
-        """Nothing for any other pragma: none of those changes what a kernel may compute."""
+    def _kept_of_pragma(self, place: Token, pragma: list[Token]) -> list[Token]:
+        """Nothing of most: they do not change what a kernel may compute."""
         words = [token.text for token in pragma]
+        if words[:2] == ["pack", "("]:
+            return [place.replaced(PACK), *pragma[1:], place.replaced(";")]
         if words[:1] == ["unroll"]:
             count = pragma[1:]
         elif words[:3] == ["clang", "loop", "unroll_count"]:
@@ -115,18 +128,20 @@ class MetalPreprocessor(Preprocessor):
                 if operand[::2] != ["(", ")"] or not operand[1].startswith('"'):
                     raise site.error("_Pragma takes one string literal in parentheses")
                 pragma = [site.replaced(each.text) for each in tokenize(_unquote(operand[1]))]
-                replacement = self.expanded(self._loop_hint(site, pragma))
+                replacement = self.expanded(self._kept_of_pragma(site, pragma))
             self.tokens += replacement
             self.sites += [site] * len(replacement)
 
     def _has_header(self, includer: Source, header: HeaderName) -> bool:
-        is_standard = is_standard_header(header.name) and "tensor" not in header.name and "/" not in header.name
-        return is_standard or self._includes.find(includer, header) is not None
+        is_refused = "tensor" in header.name or header.name.startswith("MetalPerformancePrimitives/")
+        return (is_standard_header(header.name) and not is_refused) or self._includes.find(includer, header) is not None
 
     def _include_supplied(self, place: Token, header: str) -> None:
         if not is_standard_header(header):
             raise place.error(f"cannot find the header {header}; name its folder in include_dirs")
-        for macro in _standard_macros():
+        if header.startswith("simd/"):
+            self._simd_include = self._simd_include or (len(self.tokens), place)
+        for macro in _standard_macros("target_macros.h" if header == "TargetConditionals.h" else "macros.h"):
             if macro.name not in self.defined_names:
                 self._expander.define(macro)
                 self.defined_names.add(macro.name)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 
 from kernelkit._lang.metal.edits import Edits
+from kernelkit._lang.metal.preprocessing import PACK
 from kernelkit._lang.metal.stream import Stream
 from kernelkit._lang.metal.vocabulary import CUDA_NAMES, NAMESPACE, RENAMED, SPACES
 from kernelkit._lang.tokens import is_name
@@ -89,6 +90,9 @@ def respell(edits: Edits, spans: Iterable[range]) -> None:
             if text == "coherent":
                 # NVIDIA's caches are made coherent by the fences that such code has anyway.
                 edits.erase(range(index, index + 4) if texts[index + 1 : index + 4 : 2] == ["(", ")"] else ())
+            elif text == PACK:
+                end = stream.closing(index + 1) + 1
+                edits.replace_all(range(index, end + 1), f'_Pragma("pack{stream.spell(range(index + 1, end))}")')
             elif text in _NOTABLE:
                 if (word := _word(stream, index)) != text:
                     edits.replace(index, word)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 
 from kernelkit._lang.includes import INCLUDE_DIRECTORY
@@ -66,7 +67,8 @@ def in_metal(text: str) -> str:
 
 def as_written(text: str) -> str:
     """A compiler's words about a translation, in the source's own names."""
-    return text.replace(f"::{NAMESPACE}::", "").replace(f"{NAMESPACE}::", "").replace(RENAMED, "")
+    text = text.replace(f"::{NAMESPACE}::", "").replace(f"{NAMESPACE}::", "").replace(RENAMED, "")
+    return re.sub(r"__kk_(\w+)_\d+<__kk_identity>", r"\1", text)  # see anonymous.py
 
 
 def is_standard_template(name: str) -> bool:
