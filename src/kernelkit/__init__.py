@@ -48,3 +48,10 @@ __all__ = [
     "strided",
     "zeros",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """These are imported when they are first used."""
+    if name not in ("atomistic", "integrations", "ops", "testing"):
+        raise AttributeError(f"module 'kernelkit' has no attribute {name!r}")
+    return __import__(f"kernelkit.{name}", fromlist=["_"])

@@ -17,7 +17,7 @@ def examples(page):
 
 
 def test_the_readme_example_ends_with_the_error_that_it_shows():
-    (example,) = examples(PAGES[0])
+    example = examples(PAGES[0])[0]
     names = {}
     with pytest.raises(kk.ArgumentError) as caught:
         exec(example, names)
@@ -26,7 +26,7 @@ def test_the_readme_example_ends_with_the_error_that_it_shows():
 
 
 @pytest.mark.parametrize(
-    "example", [example for page in PAGES[1:] for example in examples(page)], ids=lambda text: text[:20]
+    "example", [example for page in PAGES for example in examples(page)][1:], ids=lambda text: text[:20]
 )
 def test_examples(example):
     assert "assert " in example

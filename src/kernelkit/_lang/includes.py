@@ -99,6 +99,8 @@ class Includes:
     def _candidates(self, includer: Source, header: HeaderName) -> Iterator[Path]:
         if os.path.isabs(header.name):
             yield Path(header.name)
+        if header.name.startswith("kernelkit/"):
+            yield INCLUDE_DIRECTORY / header.name  # read as a user's header is, so that Apple's compiler gets it too
         beside = [includer.path.parent] if header.quoted and includer.path else []
         for directory in (*beside, *self._directories):
             # People add the toolkit's folder out of habit, but its headers are no use to the CPU.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -52,10 +53,13 @@ class Instances:
         for known in self._plans.values():
             return plan.signature_of(known.parameters)
         nvrtc, host = targets.compilers_for_signatures()
-        try:
+        with suppress(DeviceError):
             return self.signature_from(nvrtc)
-        except DeviceError:
+        try:
             return self.signature_from(host)
+        except DeviceError:
+            # A Mac needs neither for Metal source.
+            return self.signature_from(self._recipe.code.default_device()._backend.compiler)
 
     def signature_from(self, compiler: base.Compiler) -> types.Signature:
         build = self.build(compiler, {})

@@ -8,10 +8,37 @@ from kernelkit._lang.metal import positions
 from kernelkit._lang.metal.catalog import Interface
 from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.kernels import Kernel, Parameter
+from kernelkit._lang.metal.reach import Part
+from kernelkit._lang.metal.stream import Stream
 from kernelkit._lang.metal.vocabulary import SPACES
 from kernelkit._lang.uses import occurrences
 
+_POSITION_VECTORS = frozenset({"uint2", "uint3", "ushort2", "ushort3"})
 _SCALAR_WORDS = {"const", "uint", "ushort", "unsigned", "int", "short", "uint32_t", "uint16_t"}
+
+
+def _component_uses(stream: Stream, kernel: Kernel, parameter: Parameter) -> list[int] | None:
+    """The mentions of a position vector, if each only picks one component."""
+    texts, words = stream.texts, [word for word in stream.words(parameter.span) if word != "const"]
+    if not parameter.position or len(words) != 2 or words[0] not in _POSITION_VECTORS:
+        return None
+    body, axes = stream.inside(kernel.declaration.body or 0), ("x", "y", "z")[: int(words[0][-1])]
+    uses = [index for index in body if texts[index] == parameter.label and texts[index - 1] not in (".", "->", "::")]
+    is_plain = all(texts[index + 1] == "." and texts[index + 2] in axes and texts[index + 3] != "." for index in uses)
+    return uses if is_plain and len(positions.components(parameter.position, False)) == 3 else None
+
+
+def split_positions(part: Part, edits: Edits, kernels: list[Kernel]) -> None:
+    """Scalars need no header, and the CPU can tell that they follow from a thread's position."""
+    split = set[int]()
+    for kernel in kernels:
+        for parameter in kernel.parameters:
+            if (uses := _component_uses(part.stream, kernel, parameter)) is not None:
+                split.update(parameter.span)
+                for index in uses:
+                    edits.replace_all(range(index, index + 3), f"{parameter.label}__{part.stream.texts[index + 2]}")
+    needed = {part.stream.texts[index] for index in part.places(_POSITION_VECTORS) if index not in split}
+    part.words -= _POSITION_VECTORS - needed - part.outside_words
 
 
 class Entry:
@@ -28,7 +55,11 @@ class Entry:
         return found[-1] if found and end + 1 >= parameter.span.stop else None
 
     def _type(self, parameter: Parameter) -> str:
-        text = self.edits.render(parameter.span, without=parameter.name)
+        words, span = self.stream.words(parameter.span), parameter.span
+        if "&" in words:
+            # A qualified reference would match no specialisation for references.
+            self.edits.erase(i for i in span[words.index("&") :] if self.texts[i].startswith("__restrict"))
+        text = self.edits.render(span, without=parameter.name)
         is_array = parameter.name is not None and self.texts[parameter.name + 1] == "["
         return f"_Decayed<{text}>" if is_array else text
 
@@ -62,6 +93,10 @@ class Entry:
 
     def _position(self, parameter: Parameter) -> str:
         type_, values = self._type(parameter), positions.components(parameter.position or "", self.in_warps)
+        if (uses := _component_uses(self.stream, self.kernel, parameter)) is not None:
+            axes = sorted({self.texts[index + 2] for index in uses})
+            scalar = type_.replace("2", "").replace("3", "")
+            return " ".join(f"{scalar} {parameter.label}__{axis} = {values['xyz'.index(axis)]};" for axis in axes)
         words = {self.texts[index] for index in parameter.span if index != parameter.name} - SPACES
         value = values[0] if words <= _SCALAR_WORDS or not values[1:] else f"_position<{type_}>({', '.join(values)})"
         return f"{type_} {self._name(parameter)} = {value};"

@@ -158,5 +158,20 @@ def rewrite_ranges(part: Part, edits: Edits) -> None:
         edits.replace(end, ")")
 
 
+def rewrite_compound_literals(part: Part, edits: Edits) -> None:
+    """C's `(T){a, b}`, which NVRTC does not take."""
+    stream, texts = part.stream, part.stream.texts
+    for braces in part.places(["{"]):
+        opening = stream.enclosing(braces - 1)
+        if texts[braces - 1] != ")" or opening == braces - 2 or texts[opening - 2] == "operator":
+            continue
+        previous = texts[opening - 1]
+        follows_operand = previous.isidentifier() or previous in (")", "]") or stream.list_opening(opening - 1)
+        if previous == "return" or not follows_operand:
+            edits.replace(opening, "(_Named<")
+            edits.replace(braces - 1, ">")
+            edits.append(stream.closing(braces), ")")
+
+
 def has_designators(part: Part) -> bool:
     return any(part.stream.texts[index - 1] in ("{", ",") for index in part.places(["."]))

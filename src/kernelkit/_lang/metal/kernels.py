@@ -14,7 +14,8 @@ from kernelkit._lang.tokens import is_name
 
 # `pointer` and `reference` take arrays; a `value` is a reference to constant memory, and takes a number or a struct.
 Role = Literal["pointer", "reference", "value", "threadgroup", "position", "other"]
-_HARMLESS_ATTRIBUTES = ("maybe_unused", "unused", "function_constant", "raster_order_group", "noalias")
+# These say what a parameter is bound to. Apple's compiler passes over attributes that it does not know.
+_BINDINGS = ("buffer", "threadgroup", "texture", "sampler", "stage_in")
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,6 @@ def _parameter(stream: Stream, span: range, number: int, spelled_out: Callable[[
         role = "pointer" if words[sigil] != "&" else "value" if space == "constant" else "reference"
         role = "threadgroup" if space == "threadgroup" else role
         expected = "threadgroup" if role == "threadgroup" else "buffer"
-        if wrong := next((each for each in attributes if each not in (expected, *_HARMLESS_ATTRIBUTES)), None):
+        if wrong := next((each for each in attributes if each in _BINDINGS and each != expected), None):
             raise stream.error(span.start, f"{label} is in {space} memory, and cannot be [[{wrong}]]")
     return Parameter(role, span, name, label, attributes, is_const, position)

@@ -53,7 +53,7 @@ class _Body:
         self, tracker: Tracker, opening: int, owner: Declaration | None, parameters: Mapping[int, bool]
     ) -> None:
         self.tracker, self.part, self.edits = tracker, tracker.part, tracker.edits
-        self.is_kernel = owner in tracker.kernels
+        self.is_kernel, self.start = owner in tracker.kernels, owner.start if owner else opening
         self.stream, self.texts, self.calls = self.part.stream, self.part.stream.texts, tracker.calls
         try:
             self.body = parse_statement(self.stream, opening)
@@ -80,7 +80,7 @@ class _Body:
     def run(self) -> str:
         """Returns what the body has to start with, once it has its own lanes."""
         self.statement(self.body, _Region(LANES, self.body.span.stop))
-        wait_around_lone_writes(self.part, self.edits, self.body, self.uniformity.divergent)
+        wait_around_lone_writes(self.part, self.edits, self.body, self.start, self.uniformity.divergent)
         restores = not self.is_kernel and any(map(self.calls.publishes_lanes, self.sites))
         declarations = f"_Lanes {', '.join(self.variables)}; " * bool(self.variables)
         return declarations + f"const _Lanes::Restorer __kk_restorer{{{LANES}}}; " * restores

@@ -17,6 +17,15 @@ UNROLL = "__kk_unroll"
 PACK = "__kk_pack"  # stands for `#pragma pack`, in the form of a declaration
 _CLANG_QUESTIONS = ("attribute", "builtin", "cpp_attribute", "extension", "feature", "warning")
 _CLANG_WORDS = {"__extension__": "", "_Static_assert": "static_assert", "_Alignas": "alignas", "_Alignof": "alignof"}
+# Apple's compiler is a clang, and has these at every version of the language.
+_CLANG_MACROS = {
+    **dict.fromkeys(("__clang__", "__APPLE__", "__AIR64__", "__LITTLE_ENDIAN__"), "1"),
+    "__ORDER_LITTLE_ENDIAN__": "1234",
+    "__ORDER_BIG_ENDIAN__": "4321",
+    "__BYTE_ORDER__": "__ORDER_LITTLE_ENDIAN__",
+    "__CHAR_BIT__": "8",
+    **dict.fromkeys(("__cpp_constexpr", "__cpp_variable_templates", "__cpp_return_type_deduction"), "201304L"),
+}
 _WITHOUT_EFFECT = ("", "line", "warning", "ident")
 
 
@@ -42,7 +51,7 @@ class MetalPreprocessor(Preprocessor):
         self._pushed: dict[str, list[Macro | None]] = {}
         self._simd_include: tuple[int, Token] | None = None  # the first, with its place in the output
         questions = {f"__has_{question}(name)": "0" for question in _CLANG_QUESTIONS}
-        super().__init__(includes, {**questions, **_CLANG_WORDS, **predefined}, given)
+        super().__init__(includes, {**questions, **_CLANG_WORDS, **_CLANG_MACROS, **predefined}, given)
 
     def run(self, source: Source, depth: int = 0) -> None:
         sections = self._includes.sections(source)

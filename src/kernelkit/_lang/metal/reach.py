@@ -67,7 +67,7 @@ class Graph:
         """Its first use of something that has no translation."""
         texts = self.stream.texts
         for index in declaration.span:
-            feature = texts[index][0] in "tdsmcrivoe" and refused_feature(texts[index], texts[index + 1])
+            feature = texts[index][0] in "tdsmcrivoepa" and refused_feature(texts[index], texts[index + 1])
             if feature and texts[index] not in self.library.by_name and texts[index - 1] not in (".", "->"):
                 return index, feature
         return None

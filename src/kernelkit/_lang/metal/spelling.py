@@ -76,7 +76,9 @@ def _word(stream: Stream, index: int) -> str:
     if text == "constant":
         return "" if _is_const_already(stream, index) else "const"
     if text == "::":
-        is_qualified = (is_name(previous) and previous not in SPACES) or previous in (">", ">>")
+        opening = stream.list_opening(index - 1)
+        follows_arguments = opening is not None and stream.texts[opening - 1] != "template"
+        is_qualified = (is_name(previous) and previous not in SPACES) or follows_arguments
         after_decltype = previous == ")" and stream.texts[stream.enclosing(index - 1) - 1] == "decltype"
         return text if is_qualified or after_decltype else f"::{NAMESPACE}::"
     return RENAMED + text if text in CUDA_NAMES else ""

@@ -7,7 +7,7 @@ from kernelkit._lang.metal.anonymous import defer_anonymous_structs
 from kernelkit._lang.metal.calls import simd_functions
 from kernelkit._lang.metal.declarations import Declaration
 from kernelkit._lang.metal.edits import Edits
-from kernelkit._lang.metal.entry import Entry
+from kernelkit._lang.metal.entry import Entry, split_positions
 from kernelkit._lang.metal.kernels import Kernel
 from kernelkit._lang.metal.lanes import Tracker
 from kernelkit._lang.metal.overloads import merge_overloads, prefer_float_for_half
@@ -18,6 +18,7 @@ from kernelkit._lang.metal.storage import place_variables, use_plain_barriers
 from kernelkit._lang.metal.target import Target
 from kernelkit._lang.metal.unaligned import rewrite_unaligned_reads
 from kernelkit._lang.metal.vocabulary import CUDA_NAMES, NAMESPACE, RENAMED, standard_names
+from kernelkit._lang.metal.widths import deduce_widths_as_int
 from kernelkit._lang.tokens import spell
 from kernelkit._lang.unit import DESIGNATORS, Unit, UnitKernel
 
@@ -91,12 +92,15 @@ def translate(target: Target, *others: Target) -> Unit:
     kernels, needed = [kernel for each in targets for kernel in each.kernels], (each.needed for each in targets)
     part, edits = Part(target.library, target.graph.unused.union(*needed), target.outside_words), Edits(target.stream)
     respell(edits, part.spans)
+    split_positions(part, edits, kernels)
     use_plain_barriers(part, edits)
     place_variables(part, edits)
+    deduce_widths_as_int(part, edits)
     given.fix_constants(target, part, edits, {name for each in targets for name in each.interface.unset_constants})
     helpers = expressions.rewrite_swizzles(part, edits) + defer_anonymous_structs(part, edits)
     helpers += rewrite_unaligned_reads(part, edits)
     expressions.rewrite_ranges(part, edits)
+    expressions.rewrite_compound_literals(part, edits)
     gone, refused = merge_overloads(part, edits)
     starts = _follow_lanes(kernels, part, edits, gone)
     headers = ["metal/dispatch.h", *_headers(kernels, part)]

@@ -56,6 +56,10 @@ _TEMPLATES = frozenset(
     conditional conjunction disjunction negation integral_constant bool_constant declval decay extent rank
     common_type vec_elements underlying_type alignment_of tensor""".split()  # noqa: SIM905
 )
+_RAY_TRACERS = ("intersector", "intersection_query", "acceleration_structure")
+_RAY_TRACING_TYPES = ("primitive_acceleration_structure", "instance_acceleration_structure")
+_COMMAND_TYPES = {"command_buffer", "render_command", "compute_command"}
+_COMMAND_TYPES |= {"render_pipeline_state", "compute_pipeline_state"}
 _TEMPLATE_PREFIXES = ("is_", "remove_", "add_", "make_", "simd_", "quad_", "texture", "depth")
 
 
@@ -83,12 +87,17 @@ def refused_feature(name: str, following: str) -> str | None:
     kind = name.removeprefix("texture").removeprefix("depth")
     if following == "<" and kind != name and kind.startswith(("1d", "2d", "3d", "cube", "_buffer")):
         return f"textures ({name})"
-    if name == "sampler" and (following.isidentifier() or following == "("):
+    is_type = following.isidentifier() or following == "("
+    if name == "sampler" and is_type:
         return "textures (sampler)"
     if (name, following) in (("tensor", "<"), ("mpp", "::"), ("dextents", "<"), ("cooperative_tensor", "<")):
         return f"Metal 4 tensors ({name})"
-    if (name, following) in (("raytracing", "::"), ("raytracing", ";"), ("intersector", "<")):
+    if (name, following) in (("raytracing", "::"), ("raytracing", ";")) or (name in _RAY_TRACERS and following == "<"):
         return "ray tracing"
+    if (name in _RAY_TRACING_TYPES and is_type) or (name == "ray" and following.isidentifier()):
+        return f"ray tracing ({name})"
+    if name in _COMMAND_TYPES and following.isidentifier():
+        return f"indirect command buffers ({name})"
     if following == "<" and name in ("imageblock", "visible_function_table", "intersection_function_table"):
         return name
     if name in ("ext_vector_type", "vector_size"):

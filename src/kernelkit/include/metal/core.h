@@ -29,6 +29,8 @@ using __kk_metal::uint;
 using __kk_metal::ulong;
 using __kk_metal::ushort;
 
+using ::std::initializer_list;
+
 struct half;
 struct bfloat;
 template <class T, int N> struct vec;

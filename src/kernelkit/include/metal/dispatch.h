@@ -59,8 +59,13 @@ template <class _Tp, size_t _Count> struct _Parameter<_Tp[_Count]> {
     using Decayed = _Tp*;
     using Held = metal::array<_Tp, _Count>;
 };
+template <class _Tp> using _Named = _Tp;
 template <class _Tp> using _Decayed = typename _Parameter<_Tp>::Decayed;
 template <class _Tp> using _Referred = typename _Parameter<_Tp>::Referred;
 template <class _Tp> using _Held = typename _Parameter<_Tp>::Held;
 
 }  // namespace __kk_metal
+
+#ifdef __KERNELKIT_CPU__
+template <class _Tp, int _Count> constexpr bool __kk::is_plain_value<const __kk_metal::metal::vec<_Tp, _Count>> = true;
+#endif

@@ -88,7 +88,7 @@ __KK_METAL_LONG_FUNCTION _Tp __merged(_Lanes lanes, _Tp total, _Tp prefix) {
 }
 
 #ifdef __KERNELKIT_CPU__
-// The same tree, worked out by each lane for itself after one meeting.
+// The same tree, after one meeting.
 template <class _Op, int _Size, class _Tp>
 __KK_METAL_FUNCTION _Tp __tree(const _Shuffled* values, uint active) {
     if constexpr (_Size == 1) {
@@ -104,9 +104,16 @@ __KK_METAL_FUNCTION _Tp __tree(const _Shuffled* values, uint active) {
 template <class _Op, int _Width, class _Tp>
 __KK_METAL_LONG_FUNCTION _Tp __total_at_one_meeting(uint members, uint active, _Tp value) {
     const auto meeting = ::__kk::meet(::__kk::reduce, members, ::__kk::to_word(value));
-    const _Shuffled* values = meeting.warp->values + (meeting.lane & -_Width);
-    active >>= meeting.lane & -_Width;
-    return active == ~0u ? __tree<_Op, _Width, _Tp>(values, ~0u) : __tree<_Op, _Width, _Tp>(values, active);
+    _Shuffled* values = const_cast<_Shuffled*>(meeting.warp->values) + (meeting.lane & -_Width);
+    const uint own = meeting.lane % _Width;
+    active = __in_segment<_Width>(active);
+    // Lanes go on in order, so the first can work for all.
+    if (own == __builtin_ctz(active)) {
+        value = active == ~0u ? __tree<_Op, _Width, _Tp>(values, ~0u) : __tree<_Op, _Width, _Tp>(values, active);
+        for (uint lane = 0; lane < _Width; ++lane)
+            if (active >> lane & 1) values[lane] = ::__kk::to_word(value);
+    }
+    return ::__kk::same_bits<_Tp>(values[own]);
 }
 #endif
 

@@ -1,5 +1,6 @@
 // The macros of <metal_stdlib>. This file is Metal, and is read by the translator's preprocessor.
 
+#define __METAL_STDLIB
 #define METAL_FUNC inline
 #define METAL_INTERNAL static
 #define NULL nullptr
@@ -128,6 +129,7 @@
 #define PTRDIFF_MIN LONG_MIN
 
 #define _disjunction disjunction
+#define _numeric_limits_impl numeric_limits
 #define __metal_simd_broadcast ::metal::simd_broadcast
 #define __metal_simd_max ::metal::simd_max
 #define __metal_simd_min ::metal::simd_min

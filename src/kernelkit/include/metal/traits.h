@@ -63,8 +63,11 @@ template <class T, int N> constexpr _Form __form<packed_vec<T, N>> = _Packed;
 template <class T>
 constexpr _Kind __own_kind = __form<T> == _Lvalue || __is_enum(T) ? _Other : __kind<T>;
 
-template <class T, bool = __own_kind<T> == _Integer> constexpr bool __wraps = false;
-template <class T> constexpr bool __wraps<T, true> = T(-1) > T(0);
+// A vector is integral, floating-point, signed or unsigned as its elements are.
+template <class T> constexpr _Kind __element_kind = __own_kind<T> == _Vector ? __kind<_Element<T>> : __own_kind<T>;
+
+template <class T, bool = __element_kind<T> == _Integer> constexpr bool __wraps = false;
+template <class T> constexpr bool __wraps<T, true> = _Element<T>(-1) > _Element<T>(0);
 
 template <class T> void __receive(T);
 template <class From, class To, class = void> constexpr bool __converts = __same<From, void> && __same<To, void>;
@@ -93,9 +96,9 @@ template <class T, size_t N> constexpr size_t __rank<T[N]> = 1 + __rank<T>;
 
 __KK_METAL_TRAIT(is_void, bool, __detail::__same<__detail::_Bare<T>, void>)
 __KK_METAL_TRAIT(is_null_pointer, bool, __detail::__same<__detail::_Bare<T>, decltype(nullptr)>)
-__KK_METAL_TRAIT(is_integral, bool, __detail::__own_kind<T> == __detail::_Integer)
+__KK_METAL_TRAIT(is_integral, bool, __detail::__element_kind<T> == __detail::_Integer)
 __KK_METAL_TRAIT(is_floating_point, bool,
-                 __detail::__own_kind<T> == __detail::_Float || __detail::__own_kind<T> == __detail::_Narrow)
+                 __detail::__element_kind<T> == __detail::_Float || __detail::__element_kind<T> == __detail::_Narrow)
 __KK_METAL_TRAIT(is_arithmetic, bool, is_integral_v<T> || is_floating_point_v<T>)
 __KK_METAL_TRAIT(is_signed, bool, is_arithmetic_v<T> && !__detail::__wraps<T>)
 __KK_METAL_TRAIT(is_unsigned, bool, __detail::__wraps<T>)
@@ -111,8 +114,9 @@ __KK_METAL_TRAIT(is_class, bool, __is_class(T) && __detail::__kind<T> == __detai
 __KK_METAL_TRAIT(is_union, bool, __is_union(T))
 __KK_METAL_TRAIT(is_fundamental, bool, is_arithmetic_v<T> || is_void_v<T> || is_null_pointer_v<T>)
 __KK_METAL_TRAIT(is_compound, bool, !is_fundamental_v<T>)
-__KK_METAL_TRAIT(is_scalar, bool, is_arithmetic_v<T> || is_enum_v<T> || is_pointer_v<T> || is_null_pointer_v<T>)
 __KK_METAL_TRAIT(is_vector, bool, __detail::__own_kind<T> == __detail::_Vector)
+__KK_METAL_TRAIT(is_scalar, bool,
+                 (is_arithmetic_v<T> && !is_vector_v<T>) || is_enum_v<T> || is_pointer_v<T> || is_null_pointer_v<T>)
 __KK_METAL_TRAIT(is_packed_vector, bool, __detail::__form<__detail::_Bare<T>> == __detail::_Packed)
 __KK_METAL_TRAIT(is_trivially_copyable, bool, __is_trivially_copyable(T))
 __KK_METAL_TRAIT(negation, bool, !bool(T::value))

@@ -87,12 +87,15 @@ template <class _Tp> constexpr bool is_scalar_value<_Tp&> = is_scalar<_Tp>;
 template <class _Tp> struct Mutable { using type = _Tp; };
 template <class _Tp> struct Mutable<const _Tp> { using type = _Tp; };
 
+// Headers of ours say so of their classes that keep no address.
+template <class _Tp> constexpr bool is_plain_value = false;
+
 // A variable of each thread that lives from one loop to another. It is initialised elsewhere and then
 // copied, so it must not be able to know its own address.
 template <class _Tp>
 struct PerThread {
     static_assert(__is_trivial(_Tp) && sizeof(_Tp) <= 2048);
-    static_assert(is_scalar<_Tp> || sizeof(_Tp) < sizeof(void*) || __is_aggregate(_Tp));
+    static_assert(is_scalar<_Tp> || sizeof(_Tp) < sizeof(void*) || __is_aggregate(_Tp) || is_plain_value<const _Tp>);
 
     typename Mutable<_Tp>::type values[1024];
 

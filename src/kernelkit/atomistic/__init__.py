@@ -1,0 +1,1 @@
+"""Checks and unit conversions for atomistic systems."""

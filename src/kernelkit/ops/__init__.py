@@ -1,0 +1,1 @@
+"""Built-in kernels, for arrays of any library on any device."""

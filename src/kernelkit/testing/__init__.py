@@ -1,0 +1,1 @@
+"""Assertions, test data and a pytest plugin for kernels."""
