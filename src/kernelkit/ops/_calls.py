@@ -1,0 +1,170 @@
+"""Checking an op's arguments, and doing so only once for calls that look alike.
+
+An op has two halves. Its planner checks everything, works out strides and chooses a kernel; `@memoised` keeps the
+result. The op itself then only allocates and launches.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import kernelkit as kk
+
+FLOATS = ("float32", "float16", "bfloat16")
+INDICES = ("int32", "int64")
+BOOLEANS = ("bool",)
+
+_PLANS_KEPT = 512
+
+Plan = TypeVar("Plan")
+
+
+def memoised(planner: Callable[..., Plan]) -> Callable[..., Plan]:
+    """Runs the planner once for each fingerprint of its arguments. A plan must hold none of the arrays."""
+    plans: dict[Hashable, Plan] = {}
+    fingerprint = kk.fingerprint
+
+    def plan_for(*values: Any) -> Plan:
+        try:
+            key = fingerprint(*values)
+            plan = plans.get(key)
+        except TypeError:  # the planner can say which argument is to blame
+            return planner(*values)
+        if plan is None:
+            if len(plans) >= _PLANS_KEPT:
+                plans.clear()  # one step, so threads need no lock
+            plan = plans[key] = planner(*values)
+        return plan
+
+    return plan_for
+
+
+def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """The strides of an array in C order."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Operand(NamedTuple):
+    """What a plan may know of an array. One that was left out is a float32 with strides of 0, and is not `given`."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements, and 0 along an axis of one element
+    dtype: Any
+    given: bool = True
+
+    def overlaps_itself(self) -> bool:
+        reach = 0
+        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if extent > 1 and stride <= reach:
+                return 0 not in self.shape
+            reach += stride * (extent - 1)
+        return False
+
+
+class Arguments:
+    """The arguments of one call. Every refusal names the op, the argument and what was expected.
+
+    Axes are named, as in "B T H". The first array with an axis gives its extent, and later ones must agree. `sizes`
+    holds the extents, and a planner may add those that it derives.
+    """
+
+    def __init__(self, op: str) -> None:
+        self.op = op
+        self.sizes: dict[str, int] = {}
+        self._arrays: dict[str, kk.Array] = {}
+
+    @property
+    def device(self) -> Any:
+        return next(iter(self._arrays.values())).device
+
+    def error(self, message: str) -> kk.ArgumentError:
+        return kk.ArgumentError(f"{self.op}: {message}")
+
+    def shape(self, axes: str) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] for axis in axes.split())
+
+    def array(self, name: str, value: Any, axes: str | None, dtypes: Sequence[str] = FLOATS) -> Operand:
+        """Checks an array's dtype, device and shape. With `axes` of None, any shape will do."""
+        try:
+            array = kk.asarray(value)
+        except kk.ArgumentError as error:
+            raise self.error(f"{name}: {str(error).removeprefix('asarray: ')}") from None
+        if array.dtype.name not in dtypes:
+            raise self.error(f"{name} must be {_one_of(dtypes)}, not {array.dtype.name}")
+        if self._arrays and array.device is not self.device:
+            raise self.error(f"{name} must be on {self.device}, as {next(iter(self._arrays))} is, not {array.device}")
+        if axes is not None:
+            self._match(name, array.shape, axes.split())
+        self._arrays[name] = array
+        strides = (stride if extent > 1 else 0 for extent, stride in zip(array.shape, array.strides, strict=True))
+        return Operand(array.shape, tuple(strides), array.dtype)
+
+    def optional(self, name: str, value: Any, axes: str, dtypes: Sequence[str] = FLOATS) -> Operand:
+        if value is not None:
+            return self.array(name, value, axes, dtypes)
+        nothing = (0,) * len(axes.split())
+        return Operand(nothing, nothing, _numpy_dtype("float32"), given=False)
+
+    def result(self, name: str, value: Any, axes: str, dtype: Any) -> Operand:
+        """The caller's array for a result, or for None the one that the op will allocate."""
+        dtype = _numpy_dtype(dtype)
+        if value is None:
+            return Operand(self.shape(axes), packed_strides(self.shape(axes)), dtype, given=False)
+        return self.array(name, value, axes, (dtype.name,))
+
+    def check_written(self, name: str, operand: Operand, may_be: Sequence[str] = ()) -> None:
+        """Refuses an array that shares memory with itself or another, so call it once all have been seen.
+
+        It may be exactly one of those in `may_be`.
+        """
+        if not operand.given:
+            return
+        if operand.overlaps_itself():
+            raise self.error(
+                f"{name} is written, so its elements must not overlap, but its strides are {operand.strides}"
+            )
+        for other in self._arrays:
+            overlap = "none" if other == name else self.overlap(name, other)
+            if overlap == "partial" and other in may_be:
+                raise self.error(f"{name} may be {other} itself, but must not overlap it in any other way")
+            if overlap != "none" and other not in may_be:
+                raise self.error(f"{name} is written, so it must not overlap {other}")
+
+    def overlap(self, first: str, second: str) -> str:
+        if first not in self._arrays or second not in self._arrays:
+            return "none"
+        return kk.overlap(self._arrays[first], self._arrays[second])
+
+    def number(self, name: str, value: Any, minimum: float = -math.inf) -> float:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise self.error(f"{name} must be a number, not {type(value).__name__}")
+        if not float(value) >= minimum:
+            wanted = "a number" if minimum == -math.inf else f"at least {minimum:g}"
+            raise self.error(f"{name} must be {wanted}, not {value}")
+        return float(value)
+
+    def flag(self, name: str, value: Any) -> bool:
+        if not isinstance(value, bool | _numpy_dtype(bool).type):
+            raise self.error(f"{name} must be True or False, not {type(value).__name__}")
+        return bool(value)
+
+    def _match(self, name: str, shape: tuple[int, ...], axes: list[str]) -> None:
+        known = self.sizes
+        if len(shape) != len(axes) or any(known.get(axis, got) != got for axis, got in zip(axes, shape, strict=True)):
+            extents = ", ".join(str(known.get(axis, axis)) for axis in axes)
+            wanted = f"[{', '.join(axes)}]" + (f" = [{extents}]" if known.keys() & axes else "")
+            raise self.error(f"{name} must have the shape {wanted}, not {list(shape)}")
+        known.update(zip(axes, shape, strict=True))
+
+
+def _numpy_dtype(dtype: Any) -> Any:
+    import numpy  # late, as everywhere in kernelkit, to keep importing quick
+
+    return numpy.dtype(dtype)
+
+
+def _one_of(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} or {names[-1]}"

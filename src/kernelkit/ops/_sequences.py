@@ -1,0 +1,138 @@
+"""The options that every op with a state takes. `sequences.h` is the kernels' half of this.
+
+An op gathers them as `options = (state, mask, cu_seqlens, state_out, state_indices, has_state, all_states, out)`. Its
+planner makes a `Sequences` from them, once its own arguments are checked, and each call asks that for its `buffers`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import kernelkit as kk
+from kernelkit.ops._calls import BOOLEANS, INDICES, Arguments, Operand, packed_strides
+
+_STATE_AXES = 4
+
+
+class Options(NamedTuple):
+    state: Any
+    mask: Any
+    cu_seqlens: Any
+    state_out: Any
+    state_indices: Any
+    has_state: Any
+    all_states: Any
+    out: Any
+
+
+class Sequences:
+    """How a call's tokens form sequences, and where their states and results go.
+
+    `arguments` must know the extents B and T, and those of `out_axes` (the whole result's) and of `state_axes` (one
+    sequence's state, at most three).
+    """
+
+    def __init__(
+        self,
+        arguments: Arguments,
+        options: Options,
+        *,
+        out_axes: str,
+        out_dtype: Any,
+        state_axes: str,
+        state_dtype: Any,
+    ) -> None:
+        batch, tokens = arguments.shape("B T")
+        mask = arguments.optional("mask", options.mask, "B T", BOOLEANS)
+        cu_seqlens = _boundaries(arguments, options.cu_seqlens)
+        each = "n" if cu_seqlens.given else "B"
+        indices = arguments.optional("state_indices", options.state_indices, each, INDICES)
+        has_state = arguments.optional("has_state", options.has_state, each, BOOLEANS)
+        if indices.given and options.state is None:
+            raise arguments.error("state_indices needs state, the pool that they index")
+
+        axes = f"{'rows' if indices.given else each} {state_axes}"
+        state = arguments.result("state", options.state, axes, state_dtype)
+        state_out = arguments.result("state_out", options.state_out, axes, state_dtype)
+        self.out = arguments.result("out", options.out, out_axes, out_dtype)
+        arguments.check_written("out", self.out)
+        arguments.check_written("state_out", state_out, may_be=["state"])
+        self.in_place = arguments.overlap("state", "state_out") == "same"
+        if indices.given and not self.in_place:
+            if state_out.given and 0 not in state.shape:
+                raise arguments.error("with state_indices the pool is updated in place, so state_out must be state")
+            arguments.check_written("state", state)
+            self.in_place, state_out = True, state
+
+        self.state, self.state_out = state, state_out
+        self.all_states = arguments.flag("all_states", options.all_states)
+        self._all_shape = (tokens, batch, *state.shape[1:])
+        #: The sequences that a kernel must run. Two more than there are hold any tokens outside `cu_seqlens`.
+        self.launched = arguments.sizes[each] + 2 * cu_seqlens.given
+        self._layout = (
+            arguments.sizes[each],
+            tokens,
+            state.shape[0],
+            _padded(state.strides, _STATE_AXES),
+            _padded(state_out.strides, _STATE_AXES),
+            _padded(packed_strides(self._all_shape), _STATE_AXES + 1),
+            mask.strides,
+            *(_column(column) for column in (cu_seqlens, indices, has_state)),
+            mask.given,
+            state.given,
+            self.in_place,
+            self.all_states,
+        )
+
+    def buffers(
+        self,
+        like: Any,
+        state: Any,
+        mask: Any,
+        cu_seqlens: Any,
+        state_out: Any,
+        state_indices: Any,
+        has_state: Any,
+        all_states: Any,
+        out: Any,
+    ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Allocates what is missing. Gives the op's results, and the kernel's last arguments."""
+        if out is None:
+            out = kk.empty(self.out.shape, self.out.dtype, like=like)
+        if state_out is None:
+            state_out = state if self.in_place else kk.empty(self.state.shape, self.state.dtype, like=like)
+        history = kk.empty(self._all_shape, self.state.dtype, like=like) if all_states else None
+        strided = kk.strided
+        return (out, state_out, history) if all_states else (out, state_out), (
+            strided(out),
+            # A state that is updated in place is passed once, so that no pointer aliases another.
+            None if state is None or self.in_place else strided(state),
+            strided(state_out),
+            history,
+            None if mask is None else strided(mask),
+            None if cu_seqlens is None else strided(cu_seqlens),
+            None if state_indices is None else strided(state_indices),
+            None if has_state is None else strided(has_state),
+            self._layout,
+        )
+
+
+def _boundaries(arguments: Arguments, value: Any) -> Operand:
+    cu_seqlens = arguments.optional("cu_seqlens", value, "n+1", INDICES)
+    if cu_seqlens.given:
+        if arguments.sizes["B"] != 1:
+            raise arguments.error(
+                f"with cu_seqlens the sequences are packed, so B must be 1, not {arguments.sizes['B']}"
+            )
+        if not cu_seqlens.shape[0]:
+            raise arguments.error("cu_seqlens must have the shape [n+1], so it cannot be empty")
+        arguments.sizes["n"] = cu_seqlens.shape[0] - 1
+    return cu_seqlens
+
+
+def _column(operand: Operand) -> tuple[int, int]:
+    return operand.strides[0], operand.dtype.itemsize if operand.given else 0
+
+
+def _padded(strides: tuple[int, ...], length: int) -> tuple[int, ...]:
+    return strides + (0,) * (length - len(strides))

@@ -1,0 +1,99 @@
+// How the tokens of a call form sequences, and where each sequence keeps its state. _sequences.py fills it in.
+//
+// A kernel's parameters end with these, where Y is the type of its result and S that of its state:
+//
+//     device Y* out, const device S* state, device S* state_out, device S* all_states, const device bool* mask,
+//     const device uchar* cu_seqlens, const device uchar* state_indices, const device bool* has_state,
+//     constant SequenceLayout& sequences
+//
+// Options are decided at run time, and the integers' width too, so none of them costs a compile.
+#pragma once
+#include <metal_stdlib>
+
+// An optional array with one axis.
+struct Column {
+    long stride;
+    long bytes;  // of an element; 0 if the array was left out
+};
+
+// Strides are in elements, and 0 for axes that a state lacks.
+struct SequenceLayout {
+    long count;
+    long tokens;
+    long state_rows;
+    long state[4];
+    long state_out[4];
+    long all_states[5];  // token, batch row, then the axes of one state
+    long mask[2];
+    Column cu_seqlens;
+    Column state_indices;
+    Column has_state;
+    bool masked;
+    bool state_given;
+    bool in_place;  // then `state` is null, and `state_out` is read
+    bool keeps_all_states;
+};
+
+inline long integer_at(const device uchar* integers, constant Column& column, long index) {
+    long offset = index * column.stride;
+    return column.bytes == 8 ? ((const device long*)integers)[offset] : long(((const device int*)integers)[offset]);
+}
+
+// Where packed sequence `number` begins. Whatever cu_seqlens holds, this is within the tokens or at their end.
+inline long boundary(constant SequenceLayout& layout, const device uchar* cu_seqlens, long number) {
+    return metal::clamp(integer_at(cu_seqlens, layout.cu_seqlens, number), 0L, layout.tokens);
+}
+
+struct Sequence {
+    long batch;  // its row of the inputs and of the result
+    long begin;  // its tokens there
+    long end;
+    long row;      // its row of `state` and `state_out`, if it is live
+    bool live;     // if not, its results and its part of `all_states` are zeros, and it touches no state
+    bool resumes;  // if not, it starts from zeros
+
+    // Whether a token counts. One that does not gives 0 and leaves the state alone, and its inputs may hold anything.
+    bool is_real(constant SequenceLayout& layout, const device bool* mask, long token) const {
+        return live && (!layout.masked || mask[batch * layout.mask[0] + token * layout.mask[1]]);
+    }
+
+    // The state to start from, if it resumes. Its strides are layout.state[1], and so on.
+    template <typename S>
+    const device S* first_state(constant SequenceLayout& layout, const device S* state, device S* state_out) const {
+        return (layout.in_place ? (const device S*)state_out : state) + row * layout.state[0];
+    }
+
+    // Where the last state goes, if it is live. Its strides are layout.state_out[1], and so on.
+    template <typename S>
+    device S* last_state(constant SequenceLayout& layout, device S* state_out) const {
+        return state_out + row * layout.state_out[0];
+    }
+
+    // Where the state after a token goes, if all are kept. Its strides are layout.all_states[2], and so on.
+    template <typename S>
+    device S* state_after(constant SequenceLayout& layout, device S* all_states, long token) const {
+        return all_states + token * layout.all_states[0] + batch * layout.all_states[1];
+    }
+};
+
+// `number` is below Sequences.launched. When sequences are packed, the two after the last are not live: they hold the
+// tokens before the first boundary and after the last, so that every result is written.
+inline Sequence find_sequence(long number, constant SequenceLayout& layout, const device uchar* cu_seqlens,
+                              const device uchar* state_indices, const device bool* has_state) {
+    Sequence sequence = {number, 0, layout.tokens, number, number < layout.count, false};
+    if (layout.cu_seqlens.bytes) {
+        sequence.batch = 0;
+        if (number <= layout.count) sequence.begin = boundary(layout, cu_seqlens, number);
+        if (number != layout.count) {
+            sequence.end = metal::max(sequence.begin, boundary(layout, cu_seqlens, sequence.live ? number + 1 : 0));
+        }
+    }
+    if (sequence.live && layout.state_indices.bytes) {
+        sequence.row = integer_at(state_indices, layout.state_indices, number);
+        sequence.live = sequence.row >= 0 && sequence.row < layout.state_rows;
+    }
+    if (!sequence.live) sequence.row = 0;
+    sequence.resumes = sequence.live && layout.state_given &&
+                       (!layout.has_state.bytes || has_state[number * layout.has_state.stride]);
+    return sequence;
+}
