@@ -1,5 +1,6 @@
 #include "cpu/binding.h"
 #include "cuda/driver.h"
+#include "fingerprint.h"
 #include "launcher.h"
 #include "plan.h"
 
@@ -9,6 +10,7 @@ NB_MODULE(_native, module) {
     kk::dlpack::bind(module);
     kk::bind_queues(module);
     kk::bind_views(module);
+    kk::bind_fingerprints(module);
     kk::bind_plans(module);
     kk::bind_launcher(module);
     kk::cpu::bind(module);

@@ -54,6 +54,7 @@ struct ElementType {
 // Never destroyed: these hold Python objects.
 struct State {
     nb::object classify_type, dtype_code;
+    PyTypeObject* strided;
     Memo<TypeInfo> types;
     Memo<ElementType> numpy_dtypes;
     PyObject* is_neg = PyUnicode_InternFromString("is_neg");
@@ -75,7 +76,25 @@ struct NumpyArray {
     int flags;
 };
 
-bool read_numpy(View& view) {
+// Where the axes of a view that may be in any order go.
+struct Axes {
+    std::vector<std::int64_t>* record;
+
+    // `stride_of` gives bytes.
+    template <class Extent, class Stride>
+    void read(View& view, int count, const Extent* shape, std::int64_t item_size, Stride stride_of) const {
+        if (record) record->push_back(count);
+        view.end = item_size;
+        for (int axis = count; axis-- > 0;) {
+            const std::int64_t stride = stride_of(axis, view.end);
+            (stride < 0 ? view.first : view.end) += stride * (shape[axis] - 1);
+            if (record) record->insert(record->end(), {shape[axis], stride});
+        }
+        if (!view.bytes) view.first = view.end = 0;
+    }
+};
+
+bool read_numpy(View& view, const Axes* axes) {
     constexpr int c_contiguous = 0x1, writeable = 0x400;
     const auto* array = reinterpret_cast<NumpyArray*>(view.object);
     const ElementType element = state->numpy_dtypes.get(array->dtype, [&] {
@@ -92,10 +111,12 @@ bool read_numpy(View& view) {
     for (int axis = 0; axis < array->ndim; ++axis) view.bytes *= array->shape[axis];
     if (array->ndim && array->shape[array->ndim - 1] == 3) view.flags |= View::last_axis_of_3;
     view.first = 0, view.end = view.bytes;
+    if (axes)
+        axes->read(view, array->ndim, array->shape, element.size, [&](int axis, auto) { return array->strides[axis]; });
     return true;
 }
 
-bool read_tensor(const dlpack::Tensor& tensor, View& view) {
+bool read_tensor(const dlpack::Tensor& tensor, View& view, const Axes* axes) {
     std::int64_t count = 1;
     bool contiguous = true;
     for (int axis = tensor.ndim; axis-- > 0; count *= tensor.shape[axis])
@@ -107,40 +128,45 @@ bool read_tensor(const dlpack::Tensor& tensor, View& view) {
     view.bytes = count * tensor.item_size();
     if (tensor.ndim && tensor.shape[tensor.ndim - 1] == 3) view.flags |= View::last_axis_of_3;
     view.first = 0, view.end = view.bytes;
+    if (axes)
+        axes->read(view, tensor.ndim, tensor.shape, tensor.item_size(), [&](int axis, std::int64_t packed) {
+            return tensor.strides ? tensor.strides[axis] * tensor.item_size() : packed;
+        });
     const int type = view.device >> 16;
     return (type == dlpack::cpu || type == dlpack::cuda) && (tensor.data || !count);
 }
 
-bool read_torch(View& view) {
+bool read_torch(View& view, const Axes* axes) {
     dlpack::Tensor tensor;
     if (view.library->exchange->borrow(view.object, &tensor)) return PyErr_Clear(), false;
+    if (axes && axes->record) return read_tensor(tensor, view, axes);  // for a fingerprint; the launch asks the rest
     // A lazily negated or conjugated tensor points at memory that holds other values.
-    return read_tensor(tensor, view) && !is_true(PyObject_CallMethodNoArgs(view.object, state->is_neg)) &&
+    return read_tensor(tensor, view, axes) && !is_true(PyObject_CallMethodNoArgs(view.object, state->is_neg)) &&
            ((view.dtype & 255) != dlpack::complex_code ||
             !is_true(PyObject_CallMethodNoArgs(view.object, state->is_conj)));
 }
 
-bool read_capsule(View& view) {
+bool read_capsule(View& view, const Axes* axes) {
     PyObject* arguments[] = {view.object, state->no_sync.ptr()};
     const nb::object capsule =
         nb::steal(PyObject_VectorcallMethod(state->dlpack, arguments, 1, state->stream_keyword.ptr()));
     if (!capsule.is_valid()) return PyErr_Clear(), false;
     std::uint64_t flags;
     const dlpack::Tensor* tensor = dlpack::peek(capsule.ptr(), flags);
-    return tensor && !flags && read_tensor(*tensor, view);
+    return tensor && !flags && read_tensor(*tensor, view, axes);
 }
 
-bool read_array(const Library& library, View& view) {
+bool read_array(const Library& library, View& view, const Axes* axes) {
     view.library = &library;
     view.source = view.object;
     view.usage = nullptr;
     switch (library.reader) {
         case Library::Reader::numpy:
-            return read_numpy(view);
+            return read_numpy(view, axes);
         case Library::Reader::torch:
-            return read_torch(view);
+            return read_torch(view, axes);
         case Library::Reader::capsule:
-            return read_capsule(view);
+            return read_capsule(view, axes);
         default:
             return false;
     }
@@ -176,7 +202,9 @@ void set_exchange(Library& self, nb::capsule capsule) {
 
 }  // namespace
 
-void read_argument(PyObject* object, Argument& argument) {
+void read_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* record) {
+    const bool is_strided = Py_TYPE(object) == state->strided && nb::inst_ready(object);
+    if (is_strided) object = nb::inst_ptr<Strided>(object)->array.ptr();
     PyTypeObject* type = Py_TYPE(object);
     argument.view.object = object;
     if (type == &PyLong_Type || type == &PyFloat_Type) {
@@ -187,13 +215,16 @@ void read_argument(PyObject* object, Argument& argument) {
     argument.kind = info.kind;
     if (info.kind != Kind::array) return;
     if (info.library) {
-        if (!read_array(*info.library, argument.view)) argument.kind = Kind::other;
+        const Axes axes{record};
+        if (!read_array(*info.library, argument.view, is_strided || record ? &axes : nullptr))
+            argument.kind = Kind::other;
     } else if (nb::inst_ready(object)) {
         argument.view = nb::inst_ptr<Buffer>(object)->view;
         argument.view.object = object;
     } else {
         argument.kind = Kind::other;
     }
+    if (is_strided) argument.view.flags |= View::contiguous;
 }
 
 bool needs_gradient(const View& view) {
@@ -223,6 +254,9 @@ void bind_views(nb::module_& module) {
         .def_rw("grad_enabled", &Library::grad_enabled)
         .def_rw("mark_written", &Library::mark_written)
         .def_rw("unknown_stream", &Library::unknown_stream);
+    const nb::handle strided =
+        nb::class_<Strided>(module, "Strided", nb::is_final()).def(nb::init<nb::object>()).def_ro("array", &Strided::array);
+    state->strided = reinterpret_cast<PyTypeObject*>(strided.ptr());
     const auto optional = nb::arg().none();
     nb::class_<Buffer>(module, "Buffer")
         .def("__init__", init_buffer, nb::arg(), optional, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),

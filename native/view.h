@@ -37,7 +37,7 @@ struct View {
     PyObject* source;        // the library's array
     Usage* usage;            // of kernelkit's own memory
     PyObject* object;        // the argument itself
-    // The bytes that it reaches, counted from `address`; known only of one that is `contiguous`.
+    // The bytes that it reaches, counted from `address`; known of one that is `contiguous`, or read with `axes`.
     std::int64_t first, end;
 };
 
@@ -48,6 +48,11 @@ struct Buffer {
     std::int64_t offset;
 };
 
+// What kk.strided gives.
+struct Strided {
+    nb::object array;
+};
+
 struct Argument {
     enum class Kind { other, none, boolean, integer, real, array };
 
@@ -56,7 +61,8 @@ struct Argument {
 };
 
 // Anything unusual comes out as `other`, and is left to Python.
-void read_argument(PyObject* object, Argument& argument);
+// Another library's array appends its number of axes, and then each one's extent and stride, to `axes`.
+void read_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* axes = nullptr);
 
 bool needs_gradient(const View& view);
 

@@ -2,6 +2,7 @@
 
 from kernelkit import cache
 from kernelkit._runtime.array import Array
+from kernelkit._runtime.comparing import fingerprint, overlap
 from kernelkit._runtime.creation import asarray, empty, zeros
 from kernelkit._runtime.devices import device, devices
 from kernelkit._runtime.first_of import first_of
@@ -41,8 +42,10 @@ __all__ = [
     "device",
     "devices",
     "empty",
+    "fingerprint",
     "first_of",
     "kernel",
+    "overlap",
     "program",
     "readonly",
     "strided",

@@ -17,6 +17,8 @@ DeviceSpec = str | devices.Device | None
 
 def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: bool) -> Any:
     extents, code = read_shape(shape), dtypes.code_of(dtype)
+    if device is None and (adapter := interop.adapter_for(type(like))) and not isinstance(like, View):
+        return adapter.create(like, extents, code, zeroed)
     if like is not None:
         if not interop.is_array(like):
             raise ArgumentError(f"like= takes an array, not {type(like).__name__}")
@@ -24,7 +26,7 @@ def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: boo
             raise ArgumentError(f"device= is {devices.device(device)}, but the array of like= is on {theirs}")
         if not isinstance(like, View) and (adapter := interop.adapter_for(type(like))):
             return adapter.create(like, extents, code, zeroed)
-        device = like._device
+        device = interop.view_of(like)._device
     array = Array._allocate(devices.device_to_use(device), extents, code, dtypes.size_of(code))
     if zeroed and array._layout.nbytes:
         transfers.queue_for(array, writes=True).clear(array._place, array._layout.nbytes)

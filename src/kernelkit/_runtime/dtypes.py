@@ -7,6 +7,7 @@ Codes spare us ml_dtypes, whose import is slow, until somebody asks for a NumPy 
 from __future__ import annotations
 
 import threading
+from functools import lru_cache
 from typing import Any
 
 from kernelkit._runtime.lazy_numpy import np
@@ -63,6 +64,15 @@ def code_of_numpy(dtype: np.dtype[Any]) -> int:
 
 def code_of(dtype: object) -> int:
     """Of a dtype of NumPy, PyTorch, CuPy, JAX or MLX, or of its name."""
+    try:
+        return _remembered_code(dtype)
+    except TypeError as error:
+        if isinstance(error, ArgumentError):
+            raise
+        return _code_of(dtype)  # it cannot be hashed
+
+
+def _code_of(dtype: object) -> int:
     if isinstance(dtype, str) or type(dtype).__module__.partition(".")[0] in ("torch", "mlx"):
         name = str(dtype).rpartition(".")[2].removesuffix("_")
         if name in _CODES:
@@ -74,6 +84,9 @@ def code_of(dtype: object) -> int:
     if found is None or found.hasobject or not found.itemsize or found.subdtype:
         raise ArgumentError(f"{dtype!r} is not a dtype that kernels can use")
     return code_of_numpy(found)
+
+
+_remembered_code = lru_cache(maxsize=256, typed=True)(_code_of)
 
 
 def is_numpy_only(code: int) -> bool:
@@ -91,6 +104,7 @@ def size_of(code: int) -> int:
     return _numpy_only[code >> 8].itemsize if is_numpy_only(code) else -(-(code >> 8 & 255) * (code >> 16) // 8)
 
 
+@lru_cache(maxsize=256)
 def numpy_dtype(code: int) -> np.dtype[Any]:
     if is_numpy_only(code):
         return _numpy_only[code >> 8]

@@ -55,6 +55,6 @@ def read_shape(shape: Any) -> tuple[int, ...]:
         extents = tuple(map(operator.index, shape)) if hasattr(shape, "__len__") else (operator.index(shape),)
     except TypeError:
         raise ArgumentError(f"a shape is an integer or a sequence of integers, not {shape!r}") from None
-    if any(extent < 0 for extent in extents):
+    if extents and min(extents) < 0:
         raise ArgumentError(f"the shape {extents} has a negative extent")
     return extents

@@ -13,6 +13,8 @@ from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError
 
+_array_types: set[type] = set()
+
 
 def _view(function: str, array: object) -> View:
     try:
@@ -23,8 +25,12 @@ def _view(function: str, array: object) -> View:
 
 def strided(view: Any) -> object:
     """Passes a view that is not in C order. The kernel gets the address of its first element."""
-    found = _view("strided", view)
-    return View._of(found, found._flags | _native.CONTIGUOUS)
+    if type(view) not in _array_types:
+        if isinstance(view, _native.Strided):
+            return view
+        _view("strided", view)
+        _array_types.add(type(view))
+    return _native.Strided(view)
 
 
 def readonly(x: Any) -> object:

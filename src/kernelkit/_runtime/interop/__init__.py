@@ -50,13 +50,16 @@ def adapter_of(view: View) -> Adapter | None:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, View) or adapter_for(type(value)) is not None
+    return isinstance(value, View | _native.Strided) or adapter_for(type(value)) is not None
 
 
 def view_of(array: object) -> View:
     """Raises an ArgumentError whose message can follow the argument's name."""
     if isinstance(array, View):
         return array
+    if isinstance(array, _native.Strided):
+        inner = view_of(array.array)
+        return View._of(inner, inner._flags | _native.CONTIGUOUS)
     adapter = adapter_for(type(array))
     if adapter is None:
         raise ArgumentError(f"expected an array, got {type(array).__name__}")

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import sys
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from kernelkit import _native
@@ -61,6 +61,14 @@ def _export_from_mps(tensor: Any) -> tuple[object, int, int]:
     return capsule, buffer, offset
 
 
+@cache
+def _torch_dtype(code: int) -> object:
+    dtype = None if dtypes.is_numpy_only(code) else getattr(torch, dtypes.name_of(code), None)
+    if dtype is None:
+        raise ArgumentError(f"PyTorch has no dtype {dtypes.name_of(code)}")
+    return dtype
+
+
 class TorchAdapter(Adapter):
     def is_plain(self, kind: type) -> bool:
         return kind in (torch.Tensor, torch.nn.Parameter)
@@ -81,9 +89,7 @@ class TorchAdapter(Adapter):
         return base.Place(device.adopt(buffer, capsule, partial(self.wait_for, tensor)), offset)
 
     def create(self, like: Any, shape: tuple[int, ...], code: int, zeroed: bool) -> Any:
-        dtype = None if dtypes.is_numpy_only(code) else getattr(torch, dtypes.name_of(code), None)
-        if dtype is None:
-            raise ArgumentError(f"PyTorch has no dtype {dtypes.name_of(code)}")
+        dtype = _torch_dtype(code)
         try:
             return (torch.zeros if zeroed else torch.empty)(shape, dtype=dtype, device=like.device)
         except torch.OutOfMemoryError as error:
