@@ -56,14 +56,12 @@ std::int64_t blocks_for(std::int64_t threads, std::int64_t block) {
 
 // The bytes that `shared=` gives to `[[threadgroup(index)]]`. A plain number serves a kernel that has only one.
 std::int64_t threadgroup_bytes(PyObject* shared, std::uint32_t index, std::size_t count) {
-    if (!shared) return 0;
-    if (PyTuple_Check(shared) || PyList_Check(shared)) {
+    if (shared && (PyTuple_Check(shared) || PyList_Check(shared))) {
         if (index >= PySequence_Fast_GET_SIZE(shared)) throw Refusal{"few sizes", 0, index};
         return read_count(nb::borrow(PySequence_Fast_GET_ITEM(shared, index)).ptr(), "bad sizes");
     }
-    const std::int64_t bytes = read_count(shared, "bad sizes");
-    if (bytes && count > 1) throw Refusal{"one size", 0, std::int64_t(count)};
-    return bytes;
+    if (count > 1) throw Refusal{"one size", 0, std::int64_t(count)};
+    return shared ? read_count(shared, "bad sizes") : 0;
 }
 
 }  // namespace

@@ -72,6 +72,11 @@ def test_random_macros_agree_with_the_compiler():
 
 BROKEN_LINES = {
     "double d = 1;": "no double",
+    "double4 d;": "no double",
+    "((device float*)c)[0] = 1;": "cannot be cast to device",
+    "*const_cast<device float*>(c) = 1;": "cannot be cast to device",
+    "x[0] = __popc(n);": "__popc",
+    "x[0] = n ? absent : 1.0h;": "absent",
     "long long d = 1;": "no long long",
     "x[0] = 1.0L;": "no number",
     "goto end; end:;": "no goto",
@@ -121,6 +126,10 @@ BROKEN_DECLARATIONS = {
     'template [[host_name("a")]] kernel void k(int); ': "fits no kernel template",
     "void unused(constant int* p) { *p = 1; } kernel void k() {}": "modifiable",
     "kernel void k() {} struct Open {}": "expected a ;",
+    "struct A { int n; } kernel void k(device A* a) {}": "expected a ;",
+    "float f { return 1; } struct A { int n; };": "expected parameters",
+    "kernel void k(float i [[thread_position_in_grid]]) {}": "an integer or a vector",
+    "kernel void k(uint3 i [[thread_index_in_simdgroup]]) {}": "and so an integer",
     "kernel void k() {": "never closed",
     "#include <cuda_fp16.h>": "cannot find the header",
 }
@@ -217,3 +226,9 @@ def test_a_kernel_is_compiled_without_its_neighbours_helpers():
     source += "kernel void f(device float* x) { *x = a(); } kernel void g(device float* x) { *x = b(); }"
     text = kk.kernel(source, "g").compile("sm_90").source
     assert "float b()" in text and "float a()" not in text and "metal/vector.h" not in text
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+def test_too_much_threadgroup_memory_is_reported_in_metals_terms(target):
+    with pytest.raises(kk.CompileError, match=r"^k declares 80000 bytes of threadgroup memory"):
+        kk.kernel(KERNEL.format("threadgroup float s[20000]; s[n] = 1; *x = s[int(*c)];")).compile(target)

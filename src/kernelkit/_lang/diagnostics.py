@@ -17,6 +17,8 @@ _ERROR = re.compile(
     re.MULTILINE,
 )
 _OF_THE_TRANSLATION = re.compile(r"(?<=\()(?:const )?_Lanes&?(?:, )?|; did you mean '_[^']*'\?")
+_HELPER = re.compile(r"__kk|\b_(arm|Lanes|Parameter|Referred|Decayed|Held)\b")
+_TOO_MUCH_SHARED = re.compile(r"too much shared data \(0x(\w+) bytes, 0x(\w+) max")
 _PACKAGE = Path(__file__).parents[1]
 _MOST_ERRORS, _MOST_LOG_LINES = 5, 40
 
@@ -36,6 +38,14 @@ def _without_our_headers(unit: Unit) -> Unit:
     return replace(unit, sources={label: each for label, each in unit.sources.items() if label not in ours})
 
 
+def threadgroup_error(unit: Unit, size: int, limit: int) -> CompileError:
+    name = as_written(unit.kernels[0].expression).replace("__kernel", "")
+    problem = (
+        f"declares {size} bytes of threadgroup memory, and the limit is {limit}; a [[threadgroup(n)]] can have more"
+    )
+    return CompileError(f"{name} {problem}", file=next(iter(unit.sources.values())).name)
+
+
 def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | UnsupportedError:
     unit = _without_our_headers(unit)
     wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
@@ -45,9 +55,13 @@ def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | Unsuppo
             for name, refusal in unit.metal.ambiguous_functions.items():
                 if "deleted" in error["message"] and name in error["message"]:
                     return UnsupportedError(refusal)
+        if too_much := _TOO_MUCH_SHARED.search(log):
+            return threadgroup_error(unit, *(int(number, 16) for number in too_much.groups()))
     lines = [f"{compiler} cannot compile {wanted}:"]
-    places = []
+    places: list[tuple[str, int, str]] = []
     for error in list(_ERROR.finditer(log))[:_MOST_ERRORS]:
+        if places and unit.metal and _HELPER.search(error["message"]):
+            continue  # it only follows from the first
         place: tuple[str, int] | None = error["file"], int(error["line"] or error["line2"])
         if error["file"] not in unit.sources:
             # Inside a header of ours or NVIDIA's. Compilers differ in whether the cause follows or precedes.

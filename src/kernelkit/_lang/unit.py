@@ -12,6 +12,7 @@ from kernelkit._lang.source import Source
 
 HEADER_FOLDER = "kernelkit_headers"
 DESIGNATORS = "{.name =}"  # among a translation's words if it has such initialisers, which are C++20
+UNFUSED = "contract(off)"  # likewise, if a pragma forbids fusing products and sums
 
 
 class UnitKernel(NamedTuple):

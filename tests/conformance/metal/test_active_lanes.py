@@ -194,7 +194,67 @@ def test_uniform_branches_take_no_votes():
     assert "simd_sum(__kk_lanes, " in source and "split" not in source and "recount" not in source
 
 
-def test_what_cannot_be_followed_is_refused():
-    body = "switch (i) { case 0: out[0] = 1; case 1: out[1] = simd_sum(1.0); }"
-    with pytest.raises(kk.UnsupportedError, match=r"<source>:4: .* falling through"):
-        results("cpu", body)
+# Each changes `v` in a way that no assignment to it shows.
+HIDDEN_WRITES = [
+    (
+        "void step(const device float* thread& p, uint n) { p += n; }",
+        "const device float* p = out; step(p, lane); uint v = p - out;",
+    ),
+    ("", "array<uint, 2> all = {0, 0}; for (thread uint& each : all) each = lane; uint v = all[1];"),
+    (
+        "struct Row { uint a[2]; }; void fill(thread uint* p, uint x) { *p = x; }",
+        "Row r; fill(r.a, lane); uint v = r.a[0];",
+    ),
+    ("typedef uint Two[2]; void put(thread uint* p, uint x) { *p = x; }", "Two r; put(r, lane); uint v = r[0];"),
+    ("using Out = thread uint&; void set(Out r, uint x) { r = x; }", "uint v = 0; set(v, lane);"),
+    (
+        "struct Sink { uint x; }; void operator<<(thread Sink& s, uint x) { s.x = x; }",
+        "auto s = Sink{0}; s << lane; uint v = s.x;",
+    ),
+    ("", "uint other = 0, v = 0; thread uint& r = sizeof(v) == 1 ? other : v; r = lane;"),
+    ("struct Two2 { uint x, y; };", "auto [first, sign] = Two2{lane, lane}; uint v = sign;"),
+    (
+        "",
+        "uint v = 0, "
+        + ", ".join(f"w{n} = 0" for n in range(12))
+        + "; for (int k = 0; k < 13; k++) { v = w0; "
+        + " ".join(f"w{n} = w{n + 1};" for n in range(11))
+        + " w11 = lane; }",
+    ),
+]
+
+
+def test_a_value_that_differs_by_a_hidden_write_parts_the_lanes(device):
+    blocks = (
+        f"{{ {body} if (v < 5) out[{32 * n} + lane] = simd_sum(1); }}" for n, (_, body) in enumerate(HIDDEN_WRITES)
+    )
+    before = "\n".join(text for text, _ in HIDDEN_WRITES)
+    got = results(device, "if (i >= 32) return;" + "\n".join(blocks), 32 * len(HIDDEN_WRITES), before=before)
+    assert got.reshape(-1, 32).tolist() == [[5] * 5 + [0] * 27] * len(HIDDEN_WRITES)
+
+
+def test_a_case_may_end_in_a_branch_and_a_loop_may_use_a_binding(device):
+    body = """auto [rounds, unused] = Pair{2, 0};
+        switch (lane % 2) {
+            case 0: if (lane < 8) { break; } else { out[i] = simd_sum(1); break; }
+            case 1: for (int k = 0; k < 2; k++) out[i] += rounds * simd_sum(1);
+        }"""
+    got = results(device, body, before="struct Pair { int a, b; };")
+    np.testing.assert_array_equal(got, np.where(LANE % 2, 64, np.where(LANE < 8, 0, 12)))
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "feature"),
+    [
+        ("", "switch (i) { case 0: out[0] = 1; case 1: out[1] = simd_sum(1.0); }", "falling through"),
+        ("", "switch (i) case 1: out[1] = simd_sum(1.0);", "without braces"),
+        ("", "if (int odd = i % 2) out[i] = simd_sum(odd);", "a declaration in the condition"),
+        ("struct S { int n = simd_sum(1); };", "out[i] = S().n;", "a default value"),
+        ("struct S { int n; S(int v) : n(v ? simd_sum(1) : 0) {} };", "out[i] = S(i).n;", "constructor's initialisers"),
+        ("struct S { device float* p; ~S() { *p = simd_sum(1); } };", "S s{out};", "destructor"),
+        ("struct R { device float* begin(); };", "for (float x : R()) simd_sum(x);", "its own begin"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(before, body, feature):
+    with pytest.raises(kk.UnsupportedError, match=rf"<source>:[34]: .*{feature}"):
+        results("cpu", body, before=before)

@@ -138,6 +138,7 @@ def test_threadgroup_arguments_take_their_sizes_by_index(device):
         assert out.tolist() == [10404, 10303, 10202, 10101, 10000]
     for shared, problem in [
         (96, "3 threadgroup arguments"),
+        (None, "3 threadgroup arguments"),
         ((5, 4), r"threadgroup\(2\)"),
         ((5, -4, 80), "takes a number"),
         ((16, 16, 1 << 20), "past this kernel's limit"),

@@ -204,3 +204,13 @@ def test_pragma_pack_decides_a_layout(device):
 def test_the_language_is_told_from_the_code_and_not_from_comments():
     assert kk.program("// Once a __global__ function.\nkernel void f() {}").names == ["f"]
     assert kk.program("// Once a kernel void.\n__global__ void g() {}").names == ["g"]
+
+
+@pytest.mark.translated
+@pytest.mark.parametrize("condition", ["n - 1 > 3", "is_set == 1"])
+def test_a_condition_that_depends_on_types_keeps_its_argument(device, condition):
+    kernel = metal(f"""constant uint n [[function_constant(0)]]; constant uint two [[function_constant(1)]];
+        constant bool is_set = two; constant bool wanted = {condition};
+        kernel void f(device int* out, constant int& x [[function_constant(wanted)]]) {{ if (wanted) *out = x; }}""")
+    kernel.specialize(n=0, two=2)(out := np.zeros(1, np.int32), 7, threads=1, device=device)
+    assert out == 7

@@ -142,7 +142,15 @@ def test_copies_for_each_address_space_become_one(device):
     ("source", "feature"),
     [
         ("int f(device float* p) { return 1; }\nint f(const threadgroup float* p) { return 2; }", "overloads of f"),
+        ("template <class T> int f(device T*) { return 1; } int f(threadgroup float*) { return 2; }", "overloads of f"),
+        ("template <class P> int f(P) { return 1; } int f(threadgroup float*) { return 2; }", "overloads of f"),
         ("template <class T> int f(T) { return is_same_v<T, device float*>; }", "comparing address spaces"),
+        ("using Far = device float*; template <class T> int f(T) { return is_same_v<T, Far>; }", "comparing address"),
+        (
+            "struct A { using t = threadgroup int; }; struct B { using t = int; };"
+            "int f(device float*) { A a; B::t b; }",
+            "for a threadgroup type and for another",
+        ),
         (
             "template <class T> struct Far { enum { yes }; };"
             "template <class T> struct Far<device T*> { enum { yes = 1 }; };"
@@ -173,3 +181,47 @@ def test_textures_and_tensors_are_refused_by_name_and_spare_their_neighbours(dev
     if device.kind != "metal":
         program["plain"](x := np.zeros(1, F), threads=1, device=device)
         assert x == 1
+
+
+def test_conditionals_and_swizzles_in_rarer_places(device):
+    before = """#define ADD(a, b) ((a) += (b))
+        constant half HALF = 0.5h; constant float CHOSEN = true ? HALF : 2.0f;
+        struct __attribute__((packed)) Tight { char tag; int n; };
+        void up(thread int& n) { n++; } void down(thread int& n) { n--; }
+        void either(bool c, thread int& n) { return c ? up(n) : down(n); }
+        template <class T> int size(const thread T&) { return sizeof(T); } int size(float) { return 100; }"""
+    setup = """float4 v = 1; ADD(v.zx, float2(2, 3)); int n = 0; either(i == 0, n); half h = 1; Tight t = {0, 7};
+        alignas(32) threadgroup int near[2]; threadgroup int far alignas(32) [2];"""
+    got = values(
+        device, "v.x", "CHOSEN", "n", "v[int(i ? h : 2.0f)]", "i ? 0 : t.n", "size(h)",
+        "(ulong(near) | ulong(far)) % 32", before=before, setup=setup,
+    )  # fmt: skip
+    assert got == [4, 0.5, 1, 3, 7, 2, 0]
+
+
+@pytest.mark.translated
+def test_what_a_header_declares_counts_even_if_nothing_names_it(device, tmp_path):
+    (tmp_path / "own.h").write_text("""struct Own { int n; operator int() const { return n; } };
+        namespace metal { template <> struct is_floating_point<Own> : true_type {}; }
+        struct Tag {}; template <class T> int operator-(T, conditional_t<true, T, Tag>) { return 50; }
+        struct Three { int items[3]; };
+        thread int* begin(thread Three& t) { return t.items; }
+        thread int* end(thread Three& t) { return t.items + 3; }""")
+    kernel = metal(
+        """#include "own.h"
+        kernel void f(device int* out) {
+            Three three = {{1, 2, 3}};
+            out[0] = is_floating_point_v<Own>, out[1] = Own{3} - Own{1};
+            for (int each : three) out[2] += each;
+        }""",
+        include_dirs=[tmp_path],
+    )
+    kernel(out := np.zeros(3, np.int32), threads=1, device=device)
+    assert out.tolist() == [1, 50, 6]
+
+
+def test_a_pragma_keeps_a_product_and_a_sum_apart(device):
+    kernel = metal("#pragma METAL fp contract(off)\nkernel void f(device float* x) { x[0] = x[0] * x[0] - x[1]; }")
+    near_one = F(1 + 2**-12)
+    kernel(x := np.array([near_one, near_one * near_one]), threads=1, device=device)
+    assert x[0] == 0 and "fma" not in kernel.compile("sm_90").ptx

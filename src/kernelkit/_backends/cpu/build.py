@@ -14,11 +14,11 @@ from kernelkit._backends.cpu.compiler import MACROS, MOST_THREADS
 from kernelkit._backends.cpu.rewrite import Form, Rewriter, bound_function
 from kernelkit._backends.cpu.toolchain import IS_MACOS, IS_X86, CompilerFailure, Toolchain, find_toolchain
 from kernelkit._lang import probe
-from kernelkit._lang.diagnostics import compile_error
+from kernelkit._lang.diagnostics import compile_error, threadgroup_error
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_nvidia_header
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import parse_type
-from kernelkit._lang.unit import HEADER_FOLDER, Unit
+from kernelkit._lang.unit import HEADER_FOLDER, UNFUSED, Unit
 from kernelkit.errors import CompileError, DeviceError, Error, UnsupportedError
 
 _log = logging.getLogger("kernelkit")
@@ -124,6 +124,7 @@ class _Build:
             *(["-freciprocal-math"] if options.fast_math else []),
             # clang's estimate of 1 / sqrt(0) is NaN.
             *(["-mrecip=none"] if clang and IS_X86 else []),
+            *(["-ffp-contract=off"] if UNFUSED in unit.words else []),
             *options.cpu_flags,
         ]
 
@@ -217,6 +218,8 @@ class _Build:
             for index, each in enumerate(needs)
         ]
         for kernel, wanted in zip(kernels, self.unit.kernels, strict=True):
+            if self.unit.metal and kernel.shared_bytes > _MOST_STATIC_SHARED_BYTES:
+                raise threadgroup_error(self.unit, kernel.shared_bytes, _MOST_STATIC_SHARED_BYTES)
             _check_card_limits(kernel, wanted.expression)
         variables = {
             name: base.CompiledVariable(f"__kk_variable_{index}", report.variables[index])

@@ -15,7 +15,7 @@ from kernelkit._lang.diagnostics import compile_error
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, digest_of_headers, is_metal_header, is_supplied
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import Description
-from kernelkit._lang.unit import DESIGNATORS, Unit
+from kernelkit._lang.unit import DESIGNATORS, UNFUSED, Unit
 from kernelkit.errors import DeviceError, Error, UnsupportedError
 
 _log = logging.getLogger("kernelkit")
@@ -115,6 +115,8 @@ class CudaCompiler(base.Compiler):
             flags.append("--std=c++20")
         if options.fast_math:
             flags.append("--use_fast_math")
+        if UNFUSED in unit.words:
+            flags.append("--fmad=false")
         if options.debug:
             flags += ["--generate-line-info"] if options.optimize else ["--device-debug"]
         elif not options.optimize:

@@ -91,12 +91,25 @@ class Calls:
         others = [i for i in self._part.places(names) if i not in self.declared_at and not self.arguments_of(i)]
         # A mention that is no call takes the function's address, unless a variable has that name too. A wrong
         # guess about that fails to compile.
-        variables = {
-            texts[index]
-            for index in others
-            if texts[index - 1].isidentifier() and texts[index - 1] not in _BEFORE_A_VALUE
-        }
-        return names - ({texts[index] for index in others} - variables)
+        variables = [index for index in others if self._follows_type(index)]
+        names -= {texts[index] for index in others} - {texts[index] for index in variables}
+        return names - {texts[index] for index in variables if self._is_called_later(index)}
+
+    def _follows_type(self, index: int) -> bool:
+        previous = self._stream.texts[index - 1]
+        is_word = previous.isidentifier() and previous not in _BEFORE_A_VALUE
+        return is_word or self._stream.list_opening(index - 1) is not None
+
+    def _is_called_later(self, variable: int) -> bool:
+        """Whether it is a function object, which hides the function."""
+        stream, texts = self._stream, self._stream.texts
+        scope = stream.enclosing(variable)
+        if texts[scope] == "(":
+            scope = stream.before(range(stream.closing(scope) + 1, len(stream.tokens)), "{", ";", "}").stop
+        rest = range(variable + 1, stream.closing(scope) if scope >= 0 else 0)
+        return any(
+            texts[i] == texts[variable] and texts[i - 1] not in (".", "::") and self.arguments_of(i) for i in rest
+        )
 
     def _is_constant(self, function: Declaration) -> bool:
         return self._is_constexpr(function) and function not in self.users
@@ -105,9 +118,7 @@ class Calls:
         """The parenthesis of the call that a name starts; None if it starts none."""
         texts = self._stream.texts
         opening = self._stream.closing(index + 1) + 1 if texts[index + 1] == "<" else index + 1
-        previous = texts[index - 1]
-        declares = previous.isidentifier() and previous not in _BEFORE_A_VALUE
-        return opening if texts[opening] == "(" and not declares else None
+        return opening if texts[opening] == "(" and not self._follows_type(index) else None
 
     def _lambda_body(self, index: int) -> int | None:
         stream, texts = self._stream, self._stream.texts

@@ -20,6 +20,7 @@ MACROS = {
     "__KERNELKIT_TRANSLATED__": "1",
 }
 IS_DEFINED = "is_function_constant_defined"
+_LOGIC = {"(", ")", "!", "&&", "||", "==", "!=", "<", ">", "<=", ">=", "&", "|", "?", ":"}
 
 
 class TemplateParameter(NamedTuple):
@@ -40,16 +41,14 @@ class Buffer(NamedTuple):
     condition: list[str] | None  # of `[[function_constant]]`, in terms of function constants alone
 
     def is_absent(self, constants: Mapping[str, str]) -> bool:
-        """Whether its condition is known to be false."""
+        """Whether its condition is known to be false. Arithmetic depends on types, and so is never known."""
         texts = list(self.condition or ["1"])
         while IS_DEFINED in texts:
             place = texts.index(IS_DEFINED)
             texts[place : place + 4] = [str(int(texts[place + 2] in constants))]
         values = [{"true": "1", "false": "0"}.get(value := constants.get(text, text), value) for text in texts]
         try:
-            return not any(map(str.isidentifier, values)) and not evaluate(
-                [text.strip("()") or text for text in values]
-            )
+            return all(value in _LOGIC or value.rstrip("uU").isdigit() for value in values) and not evaluate(values)
         except ValueError:
             return False
 

@@ -110,6 +110,8 @@ def read_declaration(stream: Stream, span: range, scope: tuple[str, ...], in_cla
         # All but `kernel` are ordinary names elsewhere.
         found.stage = next((mark for mark in marks if mark in _STAGES and marks[-1:] != [mark]), None)
         found.stage = found.stage or next((a.name for a in stream.attributes_in(head) if a.name in _STAGES), None)
+    if "{" in words[: words.index("(") if "(" in words else 0] and "=" not in words and words[-1] == "{":
+        raise stream.error(stream.closing(top[words.index("{")]), "expected a ; after this declaration")
     if words[:2] == ["using", "namespace"] or words[:1] == [PACK]:
         found.kind = "frame"
     elif words[:1] == ["static_assert"]:
@@ -163,6 +165,8 @@ def _read_data(stream: Stream, found: Declaration, rest: range, top: list[int], 
     found.kind = "alias" if "typedef" in words else "variable"
     key = next((n for n, word in enumerate(words) if word in (*_CLASS_KEYS, "=")), None)
     is_definition = key is not None and words[key] != "=" and "{" in words and "=" not in words[: words.index("{")]
+    if is_definition and words.index("{") < (key or 0):
+        raise stream.error(top[words.index("{")], "expected parameters before this body")
     if key is not None and (is_definition or (key == 0 and sum(map(is_name, words)) == 1)):
         found.kind = "type"
         head = top[key : words.index("{") if is_definition else None]

@@ -11,6 +11,10 @@ _MOST_BLANK_LINES = 4
 _NEEDS_NO_SPACE = frozenset("()[]{},;")
 
 
+def _is_within(inner: range, outer: range) -> bool:
+    return inner.start in outer and inner.stop - 1 in outer
+
+
 class Edits:
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
@@ -44,7 +48,7 @@ class Edits:
 
     def _wrapped(self, index: int, within: range) -> str:
         def outermost_first(wraps: list[tuple[range, str]]) -> list[str]:
-            inner = [(span, text) for span, text in wraps if span.start in within and span.stop - 1 in within]
+            inner = [(span, text) for span, text in wraps if _is_within(span, within)]
             return [text for _, text in sorted(inner, key=lambda wrap: -len(wrap[0]))]
 
         if index not in self._openings and index not in self._closings:
@@ -72,6 +76,15 @@ class Edits:
             if index != without and (text := self._wrapped(index, span)):
                 self._append_piece(pieces, index, text, self.stream.tokens[index].spaced)
         return "".join(pieces)
+
+    def take(self, span: range) -> str:
+        """Its text, which is then gone from its place."""
+        text = self.render(span)
+        self.erase(span)
+        for index in span:
+            for wraps in (self._openings, self._closings):
+                wraps[index] = [each for each in wraps.get(index, []) if not _is_within(each[0], span)]
+        return text
 
     def write(self, spans: Iterable[range], labels: Mapping[Source, str]) -> str:
         """With each token on the line that it, or the macro call that made it, has in the user's file."""

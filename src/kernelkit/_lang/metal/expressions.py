@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kernelkit._lang.metal.declarations import Declaration, declared_name
 from kernelkit._lang.metal.edits import Edits
+from kernelkit._lang.metal.preprocessing import PACK
 from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.stream import Stream
 from kernelkit._lang.tokens import is_name
@@ -40,6 +41,10 @@ def _postfix_start(stream: Stream, last: int) -> int:
             return first
 
 
+def _takes_arguments(word: str) -> bool:
+    return is_name(word) or word in ("if", "while", "switch", ">")
+
+
 def rewrite_swizzles(part: Part, edits: Edits) -> str:
     """Returns the helpers for those names that are fields of the source's own classes too."""
     stream, texts, helpers, done = part.stream, part.stream.texts, {}, 0
@@ -57,7 +62,13 @@ def rewrite_swizzles(part: Part, edits: Edits) -> str:
         while texts[end] in ("[", "."):
             end = stream.closing(end) + 1 + (texts[end] == ".")
         start = _postfix_start(stream, index - 2)
-        is_written = texts[end] in ASSIGNMENTS or texts[end] in STEPS or texts[start - 1] in STEPS
+        before = start - 1
+        while texts[before] == "(" and stream.closing(before) == end and not _takes_arguments(texts[before - 1]):
+            before, end = before - 1, end + 1
+        is_written = texts[end] in ASSIGNMENTS or texts[end] in STEPS or texts[before] in STEPS
+        if not is_written and max(first := _components(name) or []) > max(chosen):
+            # Left apart, so that the compiler sees whether the vector has them all.
+            chosen, done = first, index + 1
         call = f"template _swizzle{'d' * is_written}<{', '.join(map(str, chosen))}>()"
         if not is_field:
             edits.replace_all(range(index, done), call if chosen[1:] else "xyzw"[chosen[0]])
@@ -100,25 +111,24 @@ def conditionals_in(stream: Stream, span: range) -> Iterator[Conditional]:
             yield Conditional(range(start, index), range(index + 1, colon), range(colon + 1, stop))
 
 
-def _mix_arms(edits: Edits, span: range, bit_fields: set[str]) -> None:
+def _mix_arms(edits: Edits, span: range, unbound: set[str]) -> None:
     stream, texts = edits.stream, edits.stream.texts
     if "?" not in stream.words(span):
         return
     done = span.start
     for found in [*conditionals_in(stream, span), None]:
         for index in stream.walk(range(done, found.condition.stop if found else span.stop)):
-            # What stands in square brackets is an integer, and may be an array's length.
-            if texts[index] in ("(", "{"):
-                _mix_arms(edits, stream.inside(index), bit_fields)
+            if texts[index] in ("(", "[", "{"):
+                _mix_arms(edits, stream.inside(index), unbound)
         if found is None:
             return
         done, arms = found.no.stop, (found.yes, found.no)
         for arm in arms:
-            _mix_arms(edits, arm, bit_fields)
+            _mix_arms(edits, arm, unbound)
         words = {*stream.words(found.yes), *stream.words(found.no)}
         is_statement = texts[found.condition.start - 1] not in (*ASSIGNMENTS, "return", "(", "[", ",", "?", ":")
         # An arm of a statement may be void, and a lambda cannot stand in decltype.
-        if (is_statement and texts[done] == ";") or not found.yes or not words.isdisjoint((";", *bit_fields)):
+        if (is_statement and texts[done] == ";") or not found.yes or not words.isdisjoint((";", *unbound)):
             continue
         rendered = [edits.render(arm) for arm in arms]
         if any(map(is_name, words)) or any("metal" in text for text in rendered):
@@ -131,11 +141,20 @@ def rewrite_conditionals(part: Part, edits: Edits, gone: list[Declaration]) -> N
     """half is a class here, which converts to float and back, and so `?:` alone could not choose between them."""
     stream = part.stream
     fields = (each for each in part.everything if each.is_member and each.kind == "variable")
-    bit_fields = {name for each in fields if stream.before(each.span, ":") != each.span for name in each.names}
-    for function in part.declarations:
-        for inner in function.with_members():
-            if inner.body is not None and inner.parameters is not None and inner not in gone:
-                _mix_arms(edits, range(stream.closing(inner.parameters) + 1, inner.span.stop), bit_fields)
+    # No reference binds to these, nor is there a value of a void function to convert.
+    is_packed = not part.words.isdisjoint(("packed", PACK))
+    unbound = {
+        name for each in fields if is_packed or stream.before(each.span, ":") != each.span for name in each.names
+    }
+    returning = [each for each in part.functions if stream.texts[(each.name or 0) - 1] != "void"]
+    unbound |= {name for each in part.functions for name in each.names[:1]}.difference(
+        *(each.names for each in returning)
+    )
+    for inner in (inner for outer in part.declarations for inner in outer.with_members() if inner not in gone):
+        if inner.body is not None and inner.parameters is not None:
+            _mix_arms(edits, range(stream.closing(inner.parameters) + 1, inner.span.stop), unbound)
+        elif inner.kind == "variable" and edits.current(inner.span.stop - 2):
+            _mix_arms(edits, range(inner.start, inner.span.stop), unbound)
 
 
 def rewrite_ranges(part: Part, edits: Edits) -> None:
@@ -156,21 +175,6 @@ def rewrite_ranges(part: Part, edits: Edits) -> None:
         edits.replace_all(range(stream.closing(opening), stream.closing(opening) + 2), ",")
         edits.erase([end - 1] * (texts[end - 1] == ","))
         edits.replace(end, ")")
-
-
-def rewrite_compound_literals(part: Part, edits: Edits) -> None:
-    """C's `(T){a, b}`, which NVRTC does not take."""
-    stream, texts = part.stream, part.stream.texts
-    for braces in part.places(["{"]):
-        opening = stream.enclosing(braces - 1)
-        if texts[braces - 1] != ")" or opening == braces - 2 or texts[opening - 2] == "operator":
-            continue
-        previous = texts[opening - 1]
-        follows_operand = previous.isidentifier() or previous in (")", "]") or stream.list_opening(opening - 1)
-        if previous == "return" or not follows_operand:
-            edits.replace(opening, "(_Named<")
-            edits.replace(braces - 1, ">")
-            edits.append(stream.closing(braces), ")")
 
 
 def has_designators(part: Part) -> bool:

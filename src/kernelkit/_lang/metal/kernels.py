@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kernelkit._lang.metal.declarations import Declaration, declared_name, parameters_of
-from kernelkit._lang.metal.positions import POSITIONS
+from kernelkit._lang.metal.positions import POSITIONS, components
 from kernelkit._lang.metal.stream import Attribute, Stream
-from kernelkit._lang.metal.vocabulary import SPACES
+from kernelkit._lang.metal.vocabulary import SCALARS, SPACES
 from kernelkit._lang.tokens import is_name
 
 # `pointer` and `reference` take arrays; a `value` is a reference to constant memory, and takes a number or a struct.
@@ -80,7 +80,8 @@ def own_attributes(stream: Stream, declaration: Declaration) -> dict[str, Attrib
 
 def read_kernel(stream: Stream, declaration: Declaration, spelled_out: Callable[[str], list[str]]) -> Kernel:
     """`spelled_out` gives the words that a type alias stands for, and any other name as it is."""
-    assert declaration.parameters is not None and declaration.name is not None
+    if declaration.parameters is None or declaration.name is None:
+        raise stream.error(declaration.start, "only a function can be a kernel")
     if "void" not in stream.words(range(declaration.start, declaration.name)):
         raise stream.error(declaration.name, "a kernel returns void")
     spans = parameters_of(stream, declaration.parameters)
@@ -111,8 +112,12 @@ def _parameter(stream: Stream, span: range, number: int, spelled_out: Callable[[
     role: Role = "other"
     if position:
         role = "position"
-        if sigil is not None:
-            raise stream.error(span.start, f"{label} is [[{position}]], and so an integer or a vector of them")
+        has_axes = len(components(position, False)) > 1
+        misfits = ("float", "half", "bool", "4") if has_axes else ("float", "half", "bool", "2", "3", "4")
+        is_misfit = any(word.rstrip("234") in SCALARS and any(each in word for each in misfits) for word in words)
+        if sigil is not None or is_misfit:
+            wanted = "an integer or a vector of two or three" if has_axes else "an integer"
+            raise stream.error(span.start, f"{label} is [[{position}]], and so {wanted}")
     elif sigil is not None:
         if space in (None, "thread"):
             raise stream.error(span.start, f"{label} needs an address space: device, constant or threadgroup")

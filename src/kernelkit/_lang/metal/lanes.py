@@ -69,6 +69,7 @@ class _Body:
                 self.sites.append(index)
             index += 1
         self.variables: list[str] = []
+        self.has_bindings = any(self.texts[i] == "[" and self.texts[i - 1] in ("auto", "&", "&&") for i in inside)
 
     def sites_in(self, span: range) -> list[int]:
         return self.sites[bisect_left(self.sites, span.start) : bisect_left(self.sites, span.stop)]
@@ -88,6 +89,7 @@ class _Body:
     def statement(self, statement: Statement, region: _Region) -> None:
         if statement.kind == ";" and self.is_constant(statement):
             return
+        self.check_can_be_followed(statement)
         if statement.kind == ";":
             votes = (region.votes or {}).get(self.texts[statement.span.start], "")
             self.edits.wrap(statement.span, votes + self.publication(statement.span, region, "; "))
@@ -103,6 +105,13 @@ class _Body:
                 self.divergent(statement, region)
             else:
                 self.uniform(statement, region)
+
+    def check_can_be_followed(self, statement: Statement) -> None:
+        if statement.kind == "switch" and statement.parts[0].kind != "{" and self.sites:
+            raise self.stream.refusal(statement.span.start, "a switch without braces in a function with SIMD calls")
+        is_over_range = statement.kind == "for" and ";" not in self.stream.words(statement.head or range(0))
+        if is_over_range and self.tracker.has_own_ranges and self.sites_in(statement.span):
+            raise self.stream.refusal(statement.span.start, "SIMD calls in a loop over a range with its own begin()")
 
     def is_constant(self, statement: Statement) -> bool:
         words = self.stream.words(self.stream.before(statement.span, "=", "(", "{"))
@@ -132,7 +141,8 @@ class _Body:
 
     def gains_from_a_copy(self, loop: Statement, region: _Region) -> bool:
         """Whether it has a call that would ask, each time round, whether all lanes are active."""
-        if len(loop.span) > _LONGEST_COPIED_LOOP or self.escapes(loop):
+        # The copies are a lambda, which can neither return for its function nor capture a structured binding.
+        if len(loop.span) > _LONGEST_COPIED_LOOP or self.escapes(loop) or self.has_bindings:
             return False
         has_constant_mask = self.is_kernel and region.lanes == LANES
         names = (self.texts[index] for index in self.sites_in(loop.span) if self.calls.passes_lanes(index))
@@ -185,16 +195,20 @@ class _Body:
             cases = self.cases(statement)
             self.edits.wrap(condition, f"{lanes}.choose({outer.lanes}, (", f"), [&](auto __it) {{ {cases} }})")
 
+    def always_jumps(self, statement: Statement) -> bool:
+        if statement.kind == "{":
+            return any(map(self.always_jumps, statement.parts))
+        if statement.kind == "if":
+            return len(statement.parts) == 2 and all(map(self.always_jumps, statement.parts))
+        return self.texts[statement.span.start] in _JUMPS
+
     def cases(self, statement: Statement) -> str:
         """A function's body that gives lanes the same number if they start at the same place."""
         parts, text = statement.parts[0].parts, ""
         for number, each in enumerate(parts):
             if each.kind != "case":
                 continue
-            last = parts[number - 1] if number else each
-            while last.kind == "{" and last.parts:
-                last = last.parts[-1]
-            is_entered = last.kind != "case" and self.texts[last.span.start] not in _JUMPS
+            is_entered = number and parts[number - 1].kind != "case" and not self.always_jumps(parts[number - 1])
             if is_entered and self.sites_in(range(each.span.start, statement.span.stop)):
                 raise self.stream.refusal(each.span.start, "falling through to SIMD calls in a switch that parts lanes")
             is_last = parts[number + 1 : number + 2] == () or parts[number + 1].kind != "case"
@@ -274,6 +288,7 @@ class Tracker:
         self.calls = Calls(part, self._functions, kernels)
         self.facts = Facts(part, self.calls)
         self.numbers = count(1)
+        self.has_own_ranges = any(each.names[:1] == ["begin"] for each in part.functions)
         # The bodies that are followed apart from the code around them, by their first tokens.
         local = (each.body for each in part.everything if each.kind == "type" and each.body)
         self.nested = {body: body for body in (*self.calls.lambdas.values(), *local)}
@@ -302,6 +317,8 @@ class Tracker:
             if is_explicit and self.edits.current(function.parameters):
                 self._add_first(function.parameters, f"_Lanes {LANES}")
             if function.body is not None and function in self.calls.users:
+                if stream.texts[(function.name or 0) - 1] == "~":
+                    raise stream.refusal(function.name or 0, "SIMD calls in a destructor")
                 names = (declared_name(stream, span) for span in parameters_of(stream, function.parameters))
                 body = _Body(self, function.body, function, {name: False for name in names if name})
                 self.edits.erase(
@@ -311,7 +328,22 @@ class Tracker:
         for opening in self.calls.lambdas.values():
             if self.edits.current(opening) and (body := _Body(self, opening, None, {})).sites:
                 self.edits.append(opening, " " + inherit + body.run())
-        # What is left stands in initialisers and in types.
         for index in self.part.places(self.calls.explicit):
             if index not in self._passed and self.edits.current(index) and self.calls.passes_lanes(index):
+                if not (self._is_unevaluated(index) or self._initialises_plainly(index)):
+                    raise stream.refusal(
+                        index, "a SIMD call in a default value, or in a choice among a constructor's initialisers"
+                    )
                 self.pass_lanes(index, "_Lanes::inherited()")
+
+    def _is_unevaluated(self, index: int) -> bool:
+        while (index := self.part.stream.enclosing(index)) >= 0:
+            if self.part.stream.texts[index - 1] in ("decltype", "sizeof", "noexcept"):
+                return True
+        return False
+
+    def _initialises_plainly(self, index: int) -> bool:
+        """Whether it stands among a constructor's initialisers, where all lanes that entered reach it."""
+        stream = self.part.stream
+        lists = (range(stream.closing(each.parameters or 0), each.body or 0) for each in self._functions)
+        return any(index in span and {"?", "&&", "||"}.isdisjoint(stream.words(span)) for span in lists)

@@ -10,6 +10,7 @@ from kernelkit._lang.includes import Includes
 from kernelkit._lang.metal.catalog import IS_DEFINED
 from kernelkit._lang.metal.declarations import Declaration, declarators, read_scope
 from kernelkit._lang.metal.kernels import Kernel, Parameter, read_kernel
+from kernelkit._lang.metal.positions import POSITIONS
 from kernelkit._lang.metal.preprocessing import MetalPreprocessor
 from kernelkit._lang.metal.stream import Attribute, Stream
 from kernelkit._lang.metal.vocabulary import OTHER_SPELLINGS, SCALARS
@@ -17,8 +18,9 @@ from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import is_name, tokenize
 from kernelkit._lang.unit import labelled
 
-_MOST_INDEX = 30
+MOST_INDEX = 30
 _MOST_SUBSTITUTED_WORDS = 10_000
+_INTEGER_TYPES = {*SCALARS, *OTHER_SPELLINGS} - {"bool", "half", "bfloat", "float"}
 
 
 class Library:
@@ -70,6 +72,15 @@ class Library:
             if attribute.name == "function_constant"
         }
 
+    @cached_property
+    def positions(self) -> dict[Declaration, str]:
+        """The variables at program scope that have a position attribute."""
+        variables = (each for each in self.declarations if each.kind == "variable" and each.names)
+        found = (
+            (each, attribute.name) for each in variables for attribute in self.stream.attributes_in(each.span[:-1])
+        )
+        return {declaration: name for declaration, name in found if name in POSITIONS}
+
     def _value_of(self, name: str) -> list[str] | None:
         """What a constant or an enumerator outside functions is defined as."""
         stream = self.stream
@@ -79,7 +90,9 @@ class Library:
         if declaration.kind == "variable":
             for place, piece in declarators(stream, range(declaration.start, declaration.span.stop - 1)):
                 if place is not None and stream.texts[place : place + 2] == [name, "="]:
-                    return stream.texts[place + 2 : piece.stop]
+                    value, type_ = stream.texts[place + 2 : piece.stop], stream.words(range(declaration.start, place))
+                    is_narrow = any(word in type_ for word in ("char", "uchar", "short", "ushort")) and len(value) > 1
+                    return ["!", "!", "(", *value, ")"] if "bool" in type_ else None if is_narrow else value
         elif declaration.kind == "type" and declaration.body and "enum" in stream.words(declaration.span[:2]):
             base, steps = ["0"], -1
             for piece in stream.split(stream.inside(declaration.body)):
@@ -106,8 +119,17 @@ class Library:
         """The value of a constant expression, if it is plain arithmetic."""
         texts = self.substituted(words)
         # A conversion keeps the small values that this is asked for.
-        is_cast = [(t in SCALARS or t in OTHER_SPELLINGS) and t not in ("bool", "half", "float") for t in texts]
-        texts = [text for n, text in enumerate(texts) if not (is_cast[n] and texts[n + 1 : n + 2] == ["("])]
+        casts: set[int] = set()
+        for n, text in enumerate(texts):
+            if text not in _INTEGER_TYPES:
+                continue
+            if texts[n + 1 : n + 2] == ["("]:
+                casts.add(n)
+            elif texts[n - 2 : n + 2] == ["static_cast", "<", text, ">"]:
+                casts.update(range(n - 2, n + 2))
+            elif texts[n - 1 : n + 3] == ["(", text, ")", "("]:
+                casts.update(range(n - 1, n + 2))
+        texts = [text for n, text in enumerate(texts) if n not in casts]
         try:
             return None if any(t.isidentifier() and t not in ("true", "false") for t in texts) else evaluate(texts)
         except (ValueError, RecursionError):
@@ -135,7 +157,7 @@ class Library:
         for parameter in members:
             if parameter.label not in indices:
                 indices[parameter.label] = next(free)
-            if not 0 <= (indices[parameter.label] or 0) <= _MOST_INDEX:
+            if not 0 <= (indices[parameter.label] or 0) <= MOST_INDEX:
                 problem = f"{parameter.label} has the {table} index {indices[parameter.label]}; Metal has 0 to 30"
                 raise self.stream.error(parameter.span.start, problem)
         return indices

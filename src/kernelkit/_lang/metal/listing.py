@@ -10,14 +10,15 @@ from kernelkit._lang.metal.stream import Attribute, Stream
 from kernelkit._lang.metal.vocabulary import OTHER_SPELLINGS, SCALARS, SPACES
 from kernelkit._lang.tokens import is_name
 
-_QUALIFIERS = {*SPACES, "const", "volatile", "__restrict", "__restrict__", "metal", "::"}
-_SPECIFIERS = {*_QUALIFIERS, "static", "constexpr", "extern", "inline"}
+_QUALIFIERS = {*SPACES, "const", "volatile", "__restrict", "__restrict__", "metal"}
+_SPECIFIERS = {*_QUALIFIERS, "::", "static", "constexpr", "extern", "inline"}
 
 
 def _type_words(stream: Stream, span: range) -> list[str]:
     """A parameter's type, without qualifiers."""
-    name = declared_name(stream, span)
-    words = [stream.texts[index] for index in span if index != name and stream.texts[index] not in _QUALIFIERS]
+    name, texts = declared_name(stream, span), stream.texts
+    kept = (index for index in span if index != name and texts[index] not in _QUALIFIERS)
+    words = [texts[i] for i in kept if texts[i] != "::" or "metal" not in (texts[i - 1], texts[i + 1])]
     return [part for word in words for part in ([">", ">"] if word == ">>" else [word])]
 
 
@@ -92,13 +93,26 @@ def instance_arguments(stream: Stream, instance: Declaration, kernel: Kernel) ->
     return arguments if all((each.default or each.is_pack) and each.name not in deduced for each in rest) else None
 
 
+def _has_signature(stream: Stream, instance: Declaration, kernel: Kernel) -> bool:
+    """Whether the parameters that it spells out look like the template's."""
+    spans = parameters_of(stream, instance.parameters) if instance.parameters else []
+    unknown = {each.name for each in kernel.template}
+    return len(spans) == len(kernel.parameters) and all(
+        _match(_type_words(stream, parameter.span), _type_words(stream, span), unknown) is not None
+        for parameter, span in zip(kernel.parameters, spans, strict=True)
+    )
+
+
 def _instance(library: Library, instance: Declaration, templates: list[int]) -> catalog.Entry:
     fitting = [
         (n, found)
         for n in templates
         if (found := instance_arguments(library.stream, instance, library.kernels[n])) is not None
     ]
-    if len(fitting) > 1:
+    if is_overloaded := len(fitting) > 1:
+        fitting = [each for each in fitting if _has_signature(library.stream, instance, library.kernels[each[0]])]
+        is_overloaded = len(fitting) != 1
+    if is_overloaded:
         raise library.stream.refusal(instance.span.start, f"overloaded kernel templates ({instance.names[0]})")
     if not fitting:
         problem = "fits no kernel template; spell out its template arguments"

@@ -5,10 +5,13 @@ Copies that say the same for each space become one. Where they differ, no transl
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import permutations, starmap
 from typing import NamedTuple
 
 from kernelkit._lang.metal.declarations import Declaration, declared_name, parameters_of
 from kernelkit._lang.metal.edits import Edits
+from kernelkit._lang.metal.kernels import template_parameters
 from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.stream import Stream
 from kernelkit._lang.metal.vocabulary import SPACES, standard_names
@@ -67,6 +70,30 @@ def _copy(stream: Stream, declaration: Declaration) -> tuple[object, _Copy] | No
     return family, _Copy(declaration, spaces, constness, meaning)
 
 
+def _only_forwards(stream: Stream, copy: _Copy) -> bool:
+    """Whether it is like `T f(T x) device const { return Self(*this).f(x); }`, or the same with an operator."""
+    function = copy.declaration
+    if not function.is_member or function.parameters is None or function.name is None or "thread" in copy.spaces:
+        return False
+    name, inside = stream.words(range(function.name, function.parameters)), stream.inside(function.parameters)
+    if not {"*", "&", "["}.isdisjoint([*stream.words(range(function.start, function.name)), *stream.words(inside)]):
+        return False
+    arguments = " , ".join(f"#{number}" for number in range(len(parameters_of(stream, function.parameters))))
+    own = f"{function.scope[-1]} ( * this )"
+    calls = [f"{own} . {' '.join(name)} ( {arguments} )"]
+    if name[0] == "operator":
+        calls.append(f"{own} {name[-1]} #0" if arguments else f"{name[-1]} {own}")
+    return any(list(copy.meaning) == f"{{ return {call} ; }}".split() for call in calls)
+
+
+def _with_forwarded_meanings(stream: Stream, copies: list[_Copy]) -> list[_Copy]:
+    """Those that only forward to the const function for thread memory mean what it does, and come after it."""
+    target = next((each for each in copies if each.spaces == ("thread",) and each.constness[-1]), None)
+    forwarders = [each for each in copies if target and each.constness[-1] and _only_forwards(stream, each)]
+    others = [each for each in copies if each not in forwarders]
+    return others + [each._replace(meaning=target.meaning) for each in forwarders if target]
+
+
 def _has_general_meaning(part: Part, specialisation: Declaration) -> bool:
     """Whether a pointer of another space would have got something else from the primary template."""
     rivals = (each for each in part.everything if each.kind == "type" and each.names[:1] == specialisation.names[:1])
@@ -74,11 +101,63 @@ def _has_general_meaning(part: Part, specialisation: Declaration) -> bool:
     return any(each.members or ":" in part.stream.words(range(each.start, each.body or 0)) for each in primaries)
 
 
+class _Type(NamedTuple):
+    """Of a parameter."""
+
+    space: str | None  # of what it points or refers to
+    bare: _Words
+    is_open: bool  # it has a template parameter
+
+    def may_take_the_same_as(self, other: _Type) -> bool:
+        if self.space is None and other.space is None:
+            return True  # by conversion
+        if None in (self.space, other.space):
+            value = self if self.space is None else other
+            return value.is_open and len(value.bare) == 1
+        return self.bare[-1:] == other.bare[-1:] and (self.is_open or other.is_open or self.bare == other.bare)
+
+    def is_told_by_space_from(self, other: _Type) -> bool:
+        is_generic = other.space is None and other.is_open and self.bare[-1:] == ("*",)
+        return self.space is not None and (is_generic or other.space not in (None, self.space))
+
+
+def _types(part: Part, function: Declaration) -> list[_Type]:
+    stream, found = part.stream, []
+    open_names = {each.name for each in template_parameters(stream, function)}
+    for span in parameters_of(stream, function.parameters or 0):
+        name = declared_name(stream, span)
+        texts = [stream.texts[index] for index in stream.before(span, "=") if index != name]
+        words = [word for text in texts for word in part.library.spelled_out(text)]
+        space = next((word for word in words if word in SPACES), None)
+        found.append(_Type(space, _bare(words), not open_names.isdisjoint(words)))
+    return found
+
+
+def _rivals_by_space(part: Part, copies: list[tuple[object, _Copy]]) -> Iterator[Declaration]:
+    """The overloads that are spelled unlike another, yet without their spaces could take calls that were its own."""
+    groups: dict[object, list[tuple[object, _Copy, list[_Type]]]] = {}
+    for family, copy in copies:
+        if (function := copy.declaration).body is not None and function.parameters is not None and function.names:
+            types = _types(part, function)
+            groups.setdefault((function.scope, function.names[0], len(types)), []).append((family, copy, types))
+    for group in groups.values():
+        for (family, copy, own), (other_family, other, theirs) in permutations(group, 2):
+            pairs = list(zip(own, theirs, strict=True))
+            is_rival = family != other_family and copy.meaning != other.meaning
+            if (
+                is_rival
+                and all(starmap(_Type.may_take_the_same_as, pairs))
+                and any(starmap(_Type.is_told_by_space_from, pairs))
+            ):
+                yield copy.declaration
+
+
 def merge_overloads(part: Part, edits: Edits) -> tuple[list[Declaration], dict[str, str]]:
     """Returns the declarations that are gone, and why a call of each function that is now deleted is refused."""
     stream, families = part.stream, dict[object, list[_Copy]]()
     for index in part.places(_COMPARISONS):
-        if stream.texts[index + 1] == "<" and not SPACES.isdisjoint(stream.words(stream.inside(index + 1))):
+        words = (word for text in stream.words(stream.inside(index + 1)) for word in part.library.spelled_out(text))
+        if stream.texts[index + 1] == "<" and not SPACES.isdisjoint(words):
             raise stream.refusal(index, "comparing address spaces")
     for declaration in part.everything:
         if declaration.parameters is not None and _constructs(stream, declaration):
@@ -86,8 +165,9 @@ def merge_overloads(part: Part, edits: Edits) -> tuple[list[Declaration], dict[s
             edits.erase(index for index in stream.before(after, "{", ":", ";") if stream.texts[index] == "constant")
         if not declaration.stage and (found := _copy(stream, declaration)):
             families.setdefault(found[0], []).append(found[1])
-    gone, refused = [], {}
-    for copies in families.values():
+    gone, refused, ambiguous = list[Declaration](), {}, []
+    for family in families.values():
+        copies = _with_forwarded_meanings(stream, family)
         first, by_spaces = copies[0].declaration, dict[_Words, set[object]]()
         for copy in copies:
             by_spaces.setdefault(copy.spaces, set()).add((copy.constness, copy.meaning))
@@ -102,13 +182,18 @@ def merge_overloads(part: Part, edits: Edits) -> tuple[list[Declaration], dict[s
             if declaration not in kept.values():
                 edits.erase(declaration.span)
                 gone.append(declaration)
-            elif not agree and declaration.parameters is not None and declaration.name is not None:
-                after = range(stream.closing(declaration.parameters), declaration.span.stop)
-                edits.replace_all(range(stream.before(after[1:], "{", ":", ";").stop, after.stop), "= delete;")
-                declaration_name = stream.texts[declaration.name]
-                feature = f"overloads of {declaration_name} that do different things in different address spaces"
-                refused[declaration_name] = str(stream.refusal(declaration.name, feature))
-                gone.append(declaration)
+            elif not agree:
+                ambiguous.append(declaration)
+    survivors = ((key, copy) for key, family in families.items() for copy in family if copy.declaration not in gone)
+    ambiguous += _rivals_by_space(part, list(survivors))
+    for declaration in dict.fromkeys(ambiguous):
+        if declaration.parameters is not None and declaration.name is not None:
+            after = range(stream.closing(declaration.parameters) + 1, declaration.span.stop)
+            edits.replace_all(range(stream.before(after, "{", ":", ";").stop, after.stop), "= delete;")
+            name = stream.texts[declaration.name]
+            feature = f"overloads of {name} that do different things in different address spaces"
+            refused[name] = str(stream.refusal(declaration.name, feature))
+            gone.append(declaration)
     return gone, refused
 
 
@@ -126,6 +211,8 @@ def prefer_float_for_half(part: Part, edits: Edits, gone: list[Declaration]) -> 
         ):
             families.setdefault((each.scope, each.names[0]), []).append(each)
     for *others, last in families.values():
+        if any(each.template is not None for each in (*others, last)):
+            continue  # a template may take a half as it is
         lists = [stream.words(stream.inside(each.parameters or 0)) for each in (*others, last)]
         words = {word for texts in lists for text in texts for word in part.library.spelled_out(text)}
         if sum(each.body is not None for each in (*others, last)) > 1 and "float" in words and "half" not in words:

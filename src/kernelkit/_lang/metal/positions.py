@@ -31,6 +31,14 @@ POSITIONS = {
 }
 DIFFER_BY_LANE = frozenset(name for name in POSITIONS if name.startswith(("thread_pos", "thread_index", "quadgroup_")))
 
+# For positions at program scope, which any function may read. Each thread stores the same before it reads.
+GRID_HELPER = """struct __kk_grid { uint x, y, z, ragged; };
+inline __kk_grid& __kk_current_grid() { __shared__ __kk_grid grid; return grid; }
+"""
+_GRID = "__kk_threads_x, __kk_threads_y, __kk_threads_z, __kk_ragged"
+REMEMBER_GRID = f" __kk_current_grid() = {{{_GRID}}};"
+RECALL_GRID = f"const auto [{_GRID}] = __kk_current_grid();"
+
 _GROUP = "__kk_group"
 _IN_WARPS = {name: f"{_GROUP}.{name}" for name in ("index", "count")}
 _IN_WARPS |= {name: f"{_GROUP}.{name}.@" for name in ("position", "size")}
@@ -54,12 +62,18 @@ def components(attribute: str, in_warps: bool) -> list[str]:
     return _along_axes(POSITIONS[attribute].format_map(_IN_WARPS if in_warps else _IN_PLACE))
 
 
+def places_in_group(attributes: list[str], in_warps: bool) -> list[str]:
+    """The statements that `components` builds on."""
+    if in_warps:
+        return [f"const _Group {_GROUP}({{__kk_threads_x, __kk_threads_y, __kk_threads_z}}, __kk_ragged);"]
+    needs_sizes = any("__kk_size_" in each for name in attributes for each in components(name, False))
+    return _along_axes(_SIZE) if needs_sizes else []
+
+
 def preamble(attributes: list[str], axes: int, in_warps: bool) -> list[str]:
     """The statements that a kernel starts with. Its position along the first `axes` axes is computed anyway."""
     if in_warps:
-        arguments = "{__kk_threads_x, __kk_threads_y, __kk_threads_z}, __kk_ragged"
-        return [f"const _Group {_GROUP}({arguments});", f"if ({_GROUP}.is_surplus) return;"]
+        return [*places_in_group(attributes, in_warps), f"if ({_GROUP}.is_surplus) return;"]
     tests = [f"({test})" for test in _along_axes(_IS_SURPLUS)]
     guard = " | ".join(tests[:axes]) + f" || (__kk_ragged >= {1 << axes} && {' | '.join(tests[axes:])})" * (axes < 3)
-    needs_sizes = any("__kk_size_" in each for name in attributes for each in components(name, False))
-    return [f"if ({guard}) return;", *(_along_axes(_SIZE) if needs_sizes else ())]
+    return [f"if ({guard}) return;", *places_in_group(attributes, in_warps)]

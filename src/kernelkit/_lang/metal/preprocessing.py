@@ -48,6 +48,7 @@ class MetalPreprocessor(Preprocessor):
     def __init__(self, includes: Includes, predefined: Mapping[str, str], given: Mapping[str, str]) -> None:
         # Each file that was entered and each directive that was obeyed, with its depth of inclusion.
         self.trail: list[tuple[int, Source | list[Token]]] = []
+        self.forbids_fusing = False  # anywhere, which then holds everywhere
         self._pushed: dict[str, list[Macro | None]] = {}
         self._simd_include: tuple[int, Token] | None = None  # the first, with its place in the output
         questions = {f"__has_{question}(name)": "0" for question in _CLANG_QUESTIONS}
@@ -108,6 +109,7 @@ class MetalPreprocessor(Preprocessor):
     def _kept_of_pragma(self, place: Token, pragma: list[Token]) -> list[Token]:
         """Nothing of most: they do not change what a kernel may compute."""
         words = [token.text for token in pragma]
+        self.forbids_fusing |= "contract(off)" in "".join(words) or words == ["STDC", "FP_CONTRACT", "OFF"]
         if words[:2] == ["pack", "("]:
             return [place.replaced(PACK), *pragma[1:], place.replaced(";")]
         if words[:1] == ["unroll"]:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from kernelkit._lang.metal.declarations import Declaration, read_declaration
 from kernelkit._lang.metal.library import Library
-from kernelkit._lang.metal.vocabulary import refused_feature
+from kernelkit._lang.metal.vocabulary import refused_feature, standard_names
 from kernelkit._lang.tokens import is_name, tokenize
 
 # Declarations that no kernel uses are compiled along, so that their errors are found, unless that would cost much.
@@ -42,12 +42,26 @@ class Graph:
             return [name + _CALLED for name in declaration.names[:1]]
         if declaration.kind == "frame":
             return None
-        if declaration.names:
+        # The library may use its own templates' specialisations, and a range-based `for` uses `begin` and `end`.
+        is_implied = declaration.template is not None and declaration.kind != "function"
+        is_implied &= not standard_names().keys().isdisjoint(declaration.names) and self._specialises(declaration)
+        if declaration.names and not is_implied and declaration.names[0] not in ("begin", "end"):
             return declaration.names
         # An operator or an assertion is used without a mention, and so comes with the classes that it is about.
         about = self.stream.inside(declaration.parameters) if declaration.parameters else declaration.span
-        found = (each for name in self.stream.names(about) for each in self.library.by_name.get(name, ()))
-        return [each.names[0] for each in found if each.kind == "type"] or None
+        if declaration.parameters:
+            names = {self.stream.texts[index] for index in self.stream.walk(about)}
+        else:
+            names = self.stream.names(self.stream.before(about, "{")) - set(declaration.names)
+        classes = [
+            each.names[0] for name in names for each in self.library.by_name.get(name, ()) if each.kind == "type"
+        ]
+        return classes + declaration.names if classes else None
+
+    def _specialises(self, declaration: Declaration) -> bool:
+        texts = self.stream.texts
+        head = self.stream.before(range(declaration.start, declaration.span.stop), "{", "=")
+        return any(texts[index] == declaration.names[0] and texts[index + 1] == "<" for index in head)
 
     def mentions(self, declaration: Declaration) -> set[str]:
         if declaration not in self._mentions:
@@ -67,7 +81,7 @@ class Graph:
         """Its first use of something that has no translation."""
         texts = self.stream.texts
         for index in declaration.span:
-            feature = texts[index][0] in "tdsmcrivoepa" and refused_feature(texts[index], texts[index + 1])
+            feature = texts[index][0] in "tdsmcrivoepaf" and refused_feature(texts[index], texts[index + 1])
             if feature and texts[index] not in self.library.by_name and texts[index - 1] not in (".", "->"):
                 return index, feature
         return None

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 
 from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.preprocessing import PACK
+from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.stream import Stream
-from kernelkit._lang.metal.vocabulary import CUDA_NAMES, NAMESPACE, RENAMED, SPACES
+from kernelkit._lang.metal.vocabulary import CUDA_NAMES, NAMESPACE, SPACES, in_translation, standard_names
 from kernelkit._lang.tokens import is_name
 
 # By suffix: the type, its digits, and the exponents of its smallest normal number and of infinity.
@@ -81,7 +82,18 @@ def _word(stream: Stream, index: int) -> str:
         is_qualified = (is_name(previous) and previous not in SPACES) or follows_arguments
         after_decltype = previous == ")" and stream.texts[stream.enclosing(index - 1) - 1] == "decltype"
         return text if is_qualified or after_decltype else f"::{NAMESPACE}::"
-    return RENAMED + text if text in CUDA_NAMES else ""
+    return "" if text in SPACES or text == "kernel" else in_translation(text)
+
+
+def qualify_specialisations(part: Part, edits: Edits) -> None:
+    """clang lets a library's template be specialised through a using-directive."""
+    stream = part.stream
+    for each in part.declarations:
+        if each.kind != "type" or each.name is None or "metal" in each.scope or stream.texts[each.name - 1] == "::":
+            continue
+        rivals = part.library.by_name[each.names[0]]
+        if each.names[0] in standard_names() and all(stream.texts[(other.name or 0) + 1] == "<" for other in rivals):
+            edits.prepend(each.name, "metal::")
 
 
 def respell(edits: Edits, spans: Iterable[range]) -> None:
@@ -95,7 +107,7 @@ def respell(edits: Edits, spans: Iterable[range]) -> None:
             elif text == PACK:
                 end = stream.closing(index + 1) + 1
                 edits.replace_all(range(index, end + 1), f'_Pragma("pack{stream.spell(range(index + 1, end))}")')
-            elif text in _NOTABLE:
+            elif text in _NOTABLE or text.startswith("__"):
                 if (word := _word(stream, index)) != text:
                     edits.replace(index, word)
             elif text[0].isdigit() or (text[0] == "." and text[1:2].isdigit()):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from kernelkit._lang.metal.declarations import Declaration, declarators
+from kernelkit._lang.metal.declarations import Declaration, declarators, declared_name, parameters_of
 from kernelkit._lang.metal.edits import Edits
-from kernelkit._lang.metal.positions import POSITIONS
 from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.stream import Stream
+from kernelkit._lang.tokens import is_name
 
 _SIGILS = ("*", "&", "&&")
 _FLAG_WORDS = {"metal", "::", "mem_flags", "|", "mem_none", "mem_device", "mem_threadgroup", "mem_texture"}
@@ -35,12 +35,16 @@ def _statement_around(stream: Stream, index: int) -> range:
 
 def _shared_types(part: Part) -> set[str]:
     """`threadgroup`, and the aliases that carry it."""
-    stream, names = part.stream, {"threadgroup"}
+    stream, names, others = part.stream, {"threadgroup"}, dict[str, int]()
     for index in part.places(("typedef", "using")):
-        words = [stream.texts[place] for place in stream.walk_declaration(_statement_around(stream, index))]
-        if not names.isdisjoint(_own_qualifiers(words)):
-            found = declarators(stream, _statement_around(stream, index)) if "typedef" in words else [(index + 1, None)]
-            names.update(stream.texts[name] for name, _ in found if name is not None)
+        is_typedef = stream.texts[index] == "typedef"
+        found = declarators(stream, _statement_around(stream, index)) if is_typedef else [(index + 1, None)]
+        aliases = {stream.texts[name]: name for name, _ in found if name is not None}
+        places = stream.walk_declaration(_statement_around(stream, index))
+        words = [stream.texts[place] for place in places if place not in aliases.values()]
+        (others if names.isdisjoint(_own_qualifiers(words)) else names).update(aliases)
+    for name in names.intersection(others):
+        raise stream.refusal(others[name], f"one name, {name}, for a threadgroup type and for another")
     return names
 
 
@@ -67,7 +71,8 @@ def _place_in_shared_memory(
         is_shared = name is not None and not shared_types.isdisjoint(_own_qualifiers(common + own))
         storage = ""
         if name is not None and is_shared:
-            if (value := stream.before(range(name, piece.stop), "=", "{", "(").stop) < piece.stop:
+            after = stream.walk_declaration(range(name, piece.stop))
+            if value := next((index for index in after if stream.texts[index] in ("=", "{", "(")), None):
                 if len(found) > 1 or stream.enclosing(name) not in kernel_bodies:
                     raise stream.refusal(
                         name,
@@ -75,9 +80,12 @@ def _place_in_shared_memory(
                     )
                 _initialise(edits, edits.current(name), range(value, piece.stop))
             # Metal code casts these arrays to vectors freely.
-            storage = "__shared__ " + "__align__(16) " * (stream.texts[name + 1] == "[")
+            is_aligned = not {"alignas", "aligned"}.isdisjoint(stream.words(statement))
+            storage = "__shared__ " + "__align__(16) " * (stream.texts[name + 1] == "[" and not is_aligned)
         if number == 0:
-            edits.prepend(statement.start, storage)
+            # g++ takes `alignas` only before all specifiers.
+            starts_aligned = stream.texts[statement.start] == "alignas"
+            edits.prepend(stream.closing(statement.start + 1) + 1 if starts_aligned else statement.start, storage)
         elif is_shared or was_shared:
             edits.replace(piece.start - 1, f"; {storage}{type_text}")
         was_shared = is_shared
@@ -93,18 +101,20 @@ def _make_constant(edits: Edits, variable: Declaration) -> None:
         edits.prepend(specifiers.start + words.index("constant"), "constexpr ")
 
 
-def place_variables(part: Part, edits: Edits) -> None:
+def place_variables(part: Part, edits: Edits, computed: list[Declaration]) -> None:
     stream, shared_types = part.stream, _shared_types(part)
     bodies = [stream.inside(each.body) for each in part.functions if each.body is not None]
     places = (index for body in bodies for index in body if stream.texts[index] in shared_types)
     statements = {_statement_around(stream, index) for index in places if stream.texts[stream.enclosing(index)] == "{"}
     for statement in statements:
         _place_in_shared_memory(edits, statement, shared_types, {each.body for each in part.functions if each.stage})
-    for variable in (each for each in part.everything if each.kind == "variable"):
+    for variable in (each for each in part.everything if each.kind == "variable" and each not in computed):
         _make_constant(edits, variable)
     for variable in (each for each in part.declarations if each.kind == "variable" and each.names):
-        if position := next((a.name for a in stream.attributes_in(variable.span[:-1]) if a.name in POSITIONS), None):
-            raise stream.refusal(variable.span.start, f"[[{position}]] at program scope; make it a kernel's parameter")
+        if any(each.name == "buffer" for each in stream.attributes_in(variable.span[:-1])):
+            raise stream.refusal(variable.span.start, "[[buffer]] at program scope; make it a kernel's parameter")
+        if variable in computed:
+            continue
         words = {word for text in stream.words(variable.span) for word in part.library.spelled_out(text)}
         if words.isdisjoint(("constant", "constexpr", "const")) and len(variable.span) > 2:
             raise stream.error(variable.span.start, f"{variable.names[0]} is at program scope, and so must be constant")
@@ -118,3 +128,24 @@ def use_plain_barriers(part: Part, edits: Edits) -> None:
         words = set(stream.words(arguments))
         if texts[index + 1] == "(" and "mem_flags" in words and words <= _FLAG_WORDS:
             edits.replace_all(range(start, arguments.stop + 1), "__syncthreads()")
+
+
+def check_casts(part: Part) -> None:
+    """A cast of a `constant` pointer parameter would drop its `const` here. Metal allows none between spaces."""
+    stream, texts = part.stream, part.stream.texts
+    for function in (each for each in part.functions if each.body is not None and each.parameters is not None):
+        spans = (span for span in parameters_of(stream, function.parameters or 0) if "constant" in stream.words(span))
+        names = {texts[name] for span in spans if (name := declared_name(stream, span)) and texts[name - 1] == "*"}
+        uses = [index for index in stream.inside(function.body or 0) if texts[index] in names] if names else []
+        # A declaration of the same name may hide it.
+        names -= {texts[index] for index in uses if texts[index - 1] in ("*", "&") and is_name(texts[index - 2])}
+        for index in (index for index in uses if texts[index] in names and texts[index + 1] not in ("[", "->", ".")):
+            end = index - 1 - (texts[index - 1] == "(")
+            opening = stream.enclosing(end) if texts[end] == ")" else stream.list_opening(end)
+            words = stream.words(range(opening, end)) if opening else []
+            if (
+                words[-1:] == ["*"]
+                and "device" in words
+                and (words[0] == "(" or texts[(opening or 0) - 1].endswith("_cast"))
+            ):
+                raise stream.error(index, f"{texts[index]} points to constant memory, and cannot be cast to device")

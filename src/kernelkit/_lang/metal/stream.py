@@ -46,13 +46,28 @@ def _partners(tokens: list[Token], sites: list[Token]) -> dict[int, int]:
     return partners
 
 
+def _without_enum_typedefs(tokens: list[Token], sites: list[Token]) -> tuple[list[Token], list[Token]]:
+    """NS_ENUM gives `typedef enum E : int E; enum E : int {...}`, of which C++ takes and needs only the second."""
+    dropped: set[int] = set()
+    for index in (index for index, token in enumerate(tokens) if token.text == "typedef"):
+        words = [token.text for token in tokens[index : index + 20]]
+        if words[1:4:2] == ["enum", ":"] and ";" in words:
+            end = words.index(";")
+            if words[end - 1 : end + 3] == [words[2], ";", "enum", words[2]] and "{" not in words[:end]:
+                dropped.update(range(index, index + end + 1))
+    if not dropped:
+        return tokens, sites
+    kept = [index for index in range(len(tokens)) if index not in dropped]
+    return [tokens[index] for index in kept], [sites[index] for index in kept]
+
+
 class Stream(Syntax):
     def __init__(self, tokens: list[Token], sites: list[Token]) -> None:
         self.sites: list[Token] = []  # where each token stands in the user's files
         self.attributes: dict[int, list[Attribute]] = {}  # by the token that follows them
         self.unrolls: dict[int, str] = {}  # the count, or nothing, by the loop's first token
         self._templates: set[str] | None = None
-        super().__init__(self._lift(tokens, sites))
+        super().__init__(self._lift(*_without_enum_typedefs(tokens, sites)))
         self._check_words()
         self._templates = self._template_names()
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from kernelkit._lang.metal.catalog import IS_DEFINED, Catalog, Interface, Request
+from kernelkit._lang.metal.descriptions import Uncertain, require
 from kernelkit._lang.metal.kernels import Kernel, Parameter
+from kernelkit._lang.metal.layout import Layouts
+from kernelkit._lang.metal.library import MOST_INDEX
 from kernelkit._lang.metal.reach import Graph
 from kernelkit._lang.metal.vocabulary import refused_feature
 
@@ -57,18 +60,35 @@ class Target:
     def threadgroups(self, kernel: Kernel) -> dict[str, int]:
         """The index of each threadgroup argument."""
         found = self.library.indices(kernel, "threadgroup")
-        if None in found.values():
-            raise self.stream.refusal(kernel.declaration.start, "a [[threadgroup(n)]] whose index is no plain number")
-        return {name: index or 0 for name, index in found.items()}
+        if None not in found.values():
+            return {name: index or 0 for name, index in found.items()}
+        try:
+            return self._worked_out_threadgroups(kernel)
+        except (Uncertain, RecursionError):
+            feature = "a [[threadgroup(n)]] whose index is no plain number"
+            raise self.stream.refusal(kernel.declaration.start, feature) from None
+
+    def _worked_out_threadgroups(self, kernel: Kernel) -> dict[str, int]:
+        """With the names of classes' members and of template parameters."""
+        layouts, found = Layouts(self.library), dict[str, int]()
+        scope = layouts.scope_of(kernel, [each.texts[:-1] for each in self.arguments] * bool(kernel.template))
+        for parameter in (each for each in kernel.parameters if each.role == "threadgroup"):
+            require("threadgroup" in parameter.attributes)
+            index = layouts.integer([token.text for token in parameter.attributes["threadgroup"].arguments], scope)
+            require(0 <= index <= MOST_INDEX and index not in found.values())
+            found[parameter.label] = index
+        return found
 
     def _interface(self) -> Interface:
         texts, constants = self.stream.texts, self.library.function_constants
         optional = {texts[index + 2] for each in self.needed for index in each.span if texts[index] == IS_DEFINED}
         used = [name for name, (declaration, _) in constants.items() if declaration in self.needed]
+        declared = [(each.span, each.position) for each in self.kernel.parameters]
+        declared += [(each.span, position) for each, position in self.library.positions.items() if each in self.needed]
         narrow = {
-            each.position
-            for each in self.kernel.parameters
-            if any(word.rstrip("23") in _NARROW_TYPES for word in self.stream.words(each.span))
+            position
+            for span, position in declared
+            if any(word.rstrip("23") in _NARROW_TYPES for word in self.stream.words(span))
         }
         reads_arrays = any(each.is_const for each in self.kernel.buffers if each.role != "value")
         return Interface(

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from kernelkit._lang.metal import expressions, given
+from kernelkit._lang.metal import expressions, extensions, given
 from kernelkit._lang.metal.anonymous import defer_anonymous_structs
 from kernelkit._lang.metal.calls import simd_functions
+from kernelkit._lang.metal.computed import computed_variables, give_positions, hold_computed_variables
 from kernelkit._lang.metal.declarations import Declaration
 from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.entry import Entry, split_positions
 from kernelkit._lang.metal.kernels import Kernel
 from kernelkit._lang.metal.lanes import Tracker
 from kernelkit._lang.metal.overloads import merge_overloads, prefer_float_for_half
-from kernelkit._lang.metal.positions import DIFFER_BY_LANE
+from kernelkit._lang.metal.positions import DIFFER_BY_LANE, GRID_HELPER
 from kernelkit._lang.metal.reach import Part
-from kernelkit._lang.metal.spelling import names_in_literal, respell
-from kernelkit._lang.metal.storage import place_variables, use_plain_barriers
+from kernelkit._lang.metal.spelling import names_in_literal, qualify_specialisations, respell
+from kernelkit._lang.metal.storage import check_casts, place_variables, use_plain_barriers
 from kernelkit._lang.metal.target import Target
 from kernelkit._lang.metal.unaligned import rewrite_unaligned_reads
-from kernelkit._lang.metal.vocabulary import CUDA_NAMES, NAMESPACE, RENAMED, standard_names
+from kernelkit._lang.metal.vocabulary import NAMESPACE, in_translation, standard_names
 from kernelkit._lang.metal.widths import deduce_widths_as_int
 from kernelkit._lang.tokens import spell
-from kernelkit._lang.unit import DESIGNATORS, Unit, UnitKernel
+from kernelkit._lang.unit import DESIGNATORS, UNFUSED, Unit, UnitKernel
 
 
 def _headers(kernels: list[Kernel], part: Part) -> list[str]:
@@ -48,11 +49,15 @@ def _follow_lanes(kernels: list[Kernel], part: Part, edits: Edits, gone: list[De
     return starts
 
 
+def _runs_in_warps(part: Part) -> bool:
+    return any(word.startswith(("simd", "quad_")) and word in standard_names() for word in part.words)
+
+
 def _make_entries(target: Target, part: Part, edits: Edits, starts: dict[Declaration, str]) -> str:
     """Returns their qualified name."""
     declaration = target.kernel.declaration
     assert declaration.name is not None and declaration.parameters is not None
-    in_warps = any(word.startswith(("simd", "quad_")) and word in standard_names() for word in part.words)
+    in_warps = _runs_in_warps(part)
     scalars = {name: given.in_cuda(target, text) for name, text in target.request.scalars.items()}
     # A kernel often has the name of a function that it calls.
     name = edits.current(declaration.name) + "__kernel" * target.is_called
@@ -91,25 +96,38 @@ def translate(target: Target, *others: Target) -> Unit:
     targets = (target, *others)
     kernels, needed = [kernel for each in targets for kernel in each.kernels], (each.needed for each in targets)
     part, edits = Part(target.library, target.graph.unused.union(*needed), target.outside_words), Edits(target.stream)
+    extensions.refuse_extensions(part)
+    check_casts(part)
     respell(edits, part.spans)
     split_positions(part, edits, kernels)
+    qualify_specialisations(part, edits)
     use_plain_barriers(part, edits)
-    place_variables(part, edits)
+    computed = computed_variables(part)
+    place_variables(part, edits, computed)
     deduce_widths_as_int(part, edits)
     given.fix_constants(target, part, edits, {name for each in targets for name in each.interface.unset_constants})
     helpers = expressions.rewrite_swizzles(part, edits) + defer_anonymous_structs(part, edits)
     helpers += rewrite_unaligned_reads(part, edits)
     expressions.rewrite_ranges(part, edits)
-    expressions.rewrite_compound_literals(part, edits)
+    extensions.rewrite_compound_literals(part, edits)
     gone, refused = merge_overloads(part, edits)
+    if remember_grid := give_positions(part, edits, _runs_in_warps(part)):
+        helpers += GRID_HELPER
+        for kernel in kernels:
+            edits.append(kernel.declaration.body or 0, remember_grid)
+    hold_computed_variables(part, edits, computed, gone)
+    extensions.excuse_constexpr(part, edits, gone)
     starts = _follow_lanes(kernels, part, edits, gone)
     headers = ["metal/dispatch.h", *_headers(kernels, part)]
     has_narrow_floats = any(name in header for header in headers for name in ("half", "bfloat", "narrow"))
-    if has_narrow_floats:
+    has_mixed_arms = has_narrow_floats or "metal/packed_vector.h" in headers
+    if has_mixed_arms:
         expressions.rewrite_conditionals(part, edits, gone)
+    if has_narrow_floats:
         prefer_float_for_half(part, edits, gone)
-    if has_narrow_floats or "..." in part.words:
+    if has_mixed_arms or "..." in part.words:
         headers.append("metal/expressions.h")
+    extensions.order_designators(part, edits)
     name, *_ = [_make_entries(each, part, edits, starts) for each in targets]
 
     sources, classes = target.library.sources, _classes_behind_parameters(target, part)
@@ -120,8 +138,10 @@ def translate(target: Target, *others: Target) -> Unit:
         edits.write(part.spans, {source: label for label, source in sources.items()}),
         "}\n",
     ]
+    marks = {"volatile": "volatile" in part.words, DESIGNATORS: expressions.has_designators(part)}
+    marks[UNFUSED] = target.library.preprocessor.forbids_fusing
     parameters = (*(each.label for each in target.kernel.buffers), *target.interface.hidden_parameters)
-    fields = {RENAMED * (field in CUDA_NAMES) + field for each in classes.values() for own in each for field in own}
+    fields = {in_translation(field) for each in classes.values() for own in each for field in own}
     return Unit(
         text="".join(pieces),
         headers=(),
@@ -130,7 +150,7 @@ def translate(target: Target, *others: Target) -> Unit:
         fields=tuple(sorted({"__elements", *fields})),
         shadowed_fields=(),
         struct_fields=classes,
-        words=frozenset([*part.words & {"volatile"}, *[DESIGNATORS] * expressions.has_designators(part)]),
+        words=frozenset(word for word, applies in marks.items() if applies),
         system_headers=frozenset(headers),
         sources=sources,
         metal=target.interface._replace(ambiguous_functions=refused),

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from kernelkit._lang.metal.calls import Calls
 from kernelkit._lang.metal.declarations import Declaration, declarators, parameters_of
 from kernelkit._lang.metal.kernels import template_parameters
+from kernelkit._lang.metal.positions import DIFFER_BY_LANE
 from kernelkit._lang.metal.reach import Part
-from kernelkit._lang.metal.vocabulary import SPACES, standard_names
+from kernelkit._lang.metal.vocabulary import OTHER_SPELLINGS, SCALARS, SPACES, standard_names
 from kernelkit._lang.statements import Statement
 from kernelkit._lang.tokens import is_name
 from kernelkit._lang.uses import ASSIGNMENTS, STEPS, is_only_read
@@ -25,6 +26,13 @@ _SAME_FOR_ALL = frozenset(
 )
 _OWN_TO_A_LANE = ("simd", "quad_", "atomic_", "thread_elements", "volatile")
 _WRITE_ARGUMENTS = ("sincos", "modf", "frexp")
+_QUALIFIERS = {*SPACES, "const", "static", "unsigned", "signed", "metal", "::"}
+_MOST_ROUNDS = 8
+
+
+def _is_number(word: str) -> bool:
+    """Or a vector of them."""
+    return word.rstrip("234") in SCALARS or word in OTHER_SPELLINGS
 
 
 class Facts:
@@ -37,19 +45,40 @@ class Facts:
             for word in part.words
             if word.startswith(_OWN_TO_A_LANE) and word in (*standard_names(), *_OWN_TO_A_LANE)
         }
+        own = {each.names[0] for each, position in part.library.positions.items() if position in DIFFER_BY_LANE}
+        readers = (each for each in part.functions if own and not own.isdisjoint(stream.words(each.span)))
+        impure |= own | {stream.texts[each.name or 0] for each in readers}
         self.impure = impure | {stream.texts[each.name or 0] for each in calls.reaching(impure) | calls.users}
         declared = {name for each in part.everything for name in each.names}
         methods = {name for each in part.functions if each.is_member for name in each.names}
-        self.fixed = {*declared, *calls.template_parameters, *calls.types, *standard_names(), *SPACES}
+        self.fixed = {*declared, *calls.template_parameters, *calls.types, *filter(_is_number, part.words), *SPACES}
         self.fixed -= part.fields | methods | self.impure
         self._functions = {name for each in part.functions for name in each.names}
+        aliases = [stream.before(range(index, len(stream.tokens)), ";") for index in part.places(("typedef", "using"))]
+        self._references: set[str] = set()  # the aliases that may stand for one
+        for alias in aliases:
+            if self.may_refer(stream.words(alias)):
+                names = (
+                    [name for name, _ in declarators(stream, alias)] if stream.texts[alias.start] == "typedef" else []
+                )
+                self._references.update(stream.texts[name or alias.start + 1] for name in names or [None])
         self._take_references = {
-            name
+            stream.texts[each.name or 0]
             for each in part.functions
             for span in (parameters_of(stream, each.parameters) if each.parameters else ())
-            if not {"&", "&&"}.isdisjoint(words := stream.words(span)) and {"const", "constant"}.isdisjoint(words)
-            for name in each.names
+            if self.may_refer(stream.words(stream.before(span, "=")))
         }
+        operators = (each for each in part.functions if each.is_member and not each.names and each.parameters)
+        self.operators_may_write = "operator" in self._take_references or any(
+            "const" not in stream.words(range(stream.closing(each.parameters or 0), each.body or each.span.stop))
+            for each in operators
+        )
+
+    def may_refer(self, words: list[str]) -> bool:
+        """Whether a type may be a reference through which something can be written."""
+        own = words[max((n + 1 for n, word in enumerate(words) if word == "*"), default=0) :]
+        is_const = not {"const", "constant"}.isdisjoint(own[: own.index("<")] if "<" in own else own)
+        return not self._references.isdisjoint(words) or (not {"&", "&&"}.isdisjoint(words) and not is_const)
 
     def takes_only_values(self, function: str) -> bool:
         is_known = function in self._functions or function in self.calls.types or function in standard_names()
@@ -105,7 +134,9 @@ class Uniformity:
         self.divergent: set[int] = set()  # the first tokens of the statements whose lanes may part
         scope = {self._texts[origin]: _Variable(origin, 0, False) for origin in parameters}
         known = -1
+        self._rounds = 0
         while known < (known := len(self._varying) + len(self.divergent)):
+            self._rounds += 1
             self._statement(body, ChainMap(scope), 0, {})
 
     def varies(self, span: range) -> bool:
@@ -160,18 +191,13 @@ class Uniformity:
         if texts[span.start] == "typedef" and span:
             return scope.update({texts[name]: _Variable(name, depth, True) for name, _ in declared})
         for name, piece in declared:
-            words = {*stream.words(range(span.start, declared[0][0])), *stream.words(range(piece.start, name))}
-            is_const = "*" not in words and not words.isdisjoint(("const", "constexpr", "constant"))
-            scope[texts[name]] = _Variable(name, depth, is_const)
-            self._expression(range(name + 1, piece.stop), scope)
-            is_plain = words.isdisjoint(("&", "&&", "threadgroup", "volatile")) and texts[name + 1] not in ("[", ":")
-            # A constructor may call SIMD functions.
-            is_plain &= not self._facts.calls.is_everywhere or words.isdisjoint(self._facts.calls.types)
-            is_uniform = is_plain and not self.varies(range(name, piece.stop))
-            if not is_uniform and "constexpr" not in words:
-                self._varying.add(name)
-            if name in self._varying:
-                self._varying_tokens.add(name)
+            specifiers = stream.before(range(span.start, declared[0][0]), "*", "&", "&&")
+            words = [*stream.words(specifiers), *stream.words(range(max(piece.start, specifiers.stop), name))]
+            self._declare(name, words, range(name + 1, piece.stop), scope, depth)
+        if not declared and (opening := self._bindings(span)):
+            for piece in stream.split(stream.inside(opening)):
+                self._declare(piece.start, ["&"], range(stream.closing(opening) + 1, span.stop), scope, depth)
+            return None
         for piece in () if declared else stream.split(span):
             target = piece.start + (texts[piece.start] in STEPS)
             is_step = len(piece) == 2 and not set(STEPS).isdisjoint(stream.words(piece))
@@ -180,6 +206,46 @@ class Uniformity:
             if variable and (depth > variable.depth or self.varies(piece)):
                 self._varying.add(variable.origin)
         return None
+
+    def _bindings(self, span: range) -> int | None:
+        """The bracket of `auto [a, b] = ...`."""
+        specifiers = self._stream.before(span, "[", "=", "(")
+        return (
+            specifiers.stop
+            if "auto" in self._stream.words(specifiers) and self._texts[specifiers.stop] == "["
+            else None
+        )
+
+    def _holds_a_number(self, words: list[str]) -> bool:
+        """Whether a variable of this type changes only in ways that show. An object could also hand out its address."""
+        if "*" in words:
+            return True
+        bare = [part for word in words for part in self._part.library.spelled_out(word) if part not in _QUALIFIERS]
+        is_open = len(bare) == 1 and bare[0] in ("auto", *self._own)
+        return all(map(_is_number, bare)) or (is_open and not self._facts.operators_may_write)
+
+    def _declare(self, name: int, words: list[str], rest: range, scope: _Scope, depth: int) -> None:
+        """`words` are those of its type, and `rest` is all after its name."""
+        texts, calls = self._texts, self._facts.calls
+        is_const = "*" not in words and not {"const", "constexpr", "constant"}.isdisjoint(words)
+        scope[texts[name]] = _Variable(name, depth, is_const)
+        self._expression(rest, scope)
+        if self._facts.may_refer(words):
+            bound = (scope.get(texts[index]) for index in rest if texts[self._stream.enclosing(index)] != "[")
+            self._varying.update(
+                each.origin for each in bound if each and not each.is_const and not self._is_memory(each)
+            )
+        is_plain = {"&", "&&", "threadgroup", "volatile"}.isdisjoint(words) and texts[name + 1] not in ("[", ":")
+        # A constructor may call SIMD functions. A long chain of assignments is not worth following to its end.
+        is_plain &= not calls.is_everywhere or calls.types.isdisjoint(words)
+        is_plain &= is_const or (self._holds_a_number(words) and self._rounds <= _MOST_ROUNDS)
+        if (not is_plain or self.varies(rest)) and "constexpr" not in words:
+            self._varying.add(name)
+        if name in self._varying:
+            self._varying_tokens.add(name)
+
+    def _is_memory(self, variable: _Variable) -> bool:
+        return not {"constant", "device"}.isdisjoint(self._type_words(variable.origin))
 
     def _expression(self, span: range, scope: _Scope, assigned: int | None = None) -> None:
         texts, facts = self._texts, self._facts
@@ -196,22 +262,29 @@ class Uniformity:
             variable = scope.get(text)
             if variable and not variable.is_const and index != assigned and not self._only_reads(index, variable):
                 self._varying.add(variable.origin)
-            if variable.origin in self._varying if variable else text not in self._fixed and text not in self._own:
+            is_fixed = (
+                text in self._fixed or text in self._own or (texts[index + 1] in "(<" and text in standard_names())
+            )
+            if variable.origin in self._varying if variable else not is_fixed:
                 self._varying_tokens.add(index)
 
     def _only_reads(self, index: int, variable: _Variable) -> bool:
         stream, texts, end = self._stream, self._texts, index + 1
-        is_memory = not {"constant", "device"}.isdisjoint(self._type_words(variable.origin))
+        is_memory = self._is_memory(variable)
         while texts[end] in (".", "["):
             if is_memory and texts[end] == "[":
                 return True
-            if texts[end] == "." and not is_memory and texts[end + 1].strip("xyzwrgba"):
+            is_field = texts[end + 1].strip("xyzwrgba") or texts[end + 1] in self._part.fields
+            if (
+                texts[end] == "."
+                and not is_memory
+                and is_field
+                and not any(map(_is_number, self._type_words(variable.origin)))
+            ):
                 return False  # the member could be an array, which gives its address away
             end = stream.closing(end) + 1 + (texts[end] == ".")
-        opening = stream.enclosing(index)
-        is_bound = texts[opening] == "[" and texts[opening - 1] in ("auto", "&")
         is_constant = "constant" in self._type_words(variable.origin) and texts[variable.origin - 1] == "&"
-        return is_constant or (not is_bound and texts[end] != "{" and is_only_read(self._facts, index, end))
+        return is_constant or (texts[end] != "{" and is_only_read(self._facts, index, end))
 
     def _type_words(self, origin: int) -> list[str]:
         start = origin

@@ -10,7 +10,7 @@ from kernelkit._lang.includes import INCLUDE_DIRECTORY
 NAMESPACE = "__kk_metal"
 SPACES = frozenset({"device", "constant", "thread", "threadgroup"})
 FORBIDDEN = {
-    "double": "Metal has no double; use float",
+    **dict.fromkeys(("double", "double2", "double3", "double4"), "Metal has no double; use float"),
     "long": "Metal has no long long; its long has 64 bits",
     **{word: f"Metal has no {word}" for word in ("goto", "new", "delete", "virtual", "throw", "try", "typeid")},
     **{word: f"Metal has no {word}" for word in ("dynamic_cast", "thread_local")},
@@ -51,6 +51,12 @@ CUDA_NAMES = frozenset(
     make_float2 make_float3 make_float4 make_int2 make_int3 make_int4 make_uint2 make_uint3 make_uint4""".split()  # noqa: SIM905
 )
 
+_ALSO_IN_METAL = tuple(
+    f"__{start}"
+    for start in """builtin_ metal_ kk attribute restrict is_ has_ typeof func underlying_type alignof inline remove_
+    elements null""".split()  # noqa: SIM905
+)
+
 _TEMPLATES = frozenset(
     """vec packed_vec matrix array atomic _atomic as_type numeric_limits uniform simdgroup_matrix enable_if
     conditional conjunction disjunction negation integral_constant bool_constant declval decay extent rank
@@ -60,13 +66,18 @@ _RAY_TRACERS = ("intersector", "intersection_query", "acceleration_structure")
 _RAY_TRACING_TYPES = ("primitive_acceleration_structure", "instance_acceleration_structure")
 _COMMAND_TYPES = {"command_buffer", "render_command", "compute_command"}
 _COMMAND_TYPES |= {"render_pipeline_state", "compute_pipeline_state"}
-_TEMPLATE_PREFIXES = ("is_", "remove_", "add_", "make_", "simd_", "quad_", "texture", "depth")
+_TEMPLATE_PREFIXES = ("is_", "__is_", "remove_", "add_", "make_", "simd_", "quad_", "texture", "depth")
 
 
 def in_metal(text: str) -> str:
     """For a dtype or a number that has been spelled for CUDA."""
     text = ", ".join(_CUDA_SPELLINGS.get(part, part) for part in text.split(", "))
     return text.removeprefix("double") if text.startswith("double(") else text
+
+
+def in_translation(name: str) -> str:
+    is_intrinsic = name.startswith("__") and name[2:3].islower() and not name.startswith(_ALSO_IN_METAL)
+    return RENAMED + name if name in CUDA_NAMES or is_intrinsic else name
 
 
 def as_written(text: str) -> str:
@@ -87,9 +98,11 @@ def refused_feature(name: str, following: str) -> str | None:
     kind = name.removeprefix("texture").removeprefix("depth")
     if following == "<" and kind != name and kind.startswith(("1d", "2d", "3d", "cube", "_buffer")):
         return f"textures ({name})"
-    is_type = following.isidentifier() or following == "("
-    if name == "sampler" and is_type:
-        return "textures (sampler)"
+    is_type = following.isidentifier() or following in ("(", "&")
+    if (name == "sampler" and is_type) or (name, following) == ("access", "::"):
+        return f"textures ({name})"
+    if following == "(" and name in ("dfdx", "dfdy", "fwidth", "discard_fragment"):
+        return f"fragment functions ({name})"
     if (name, following) in (("tensor", "<"), ("mpp", "::"), ("dextents", "<"), ("cooperative_tensor", "<")):
         return f"Metal 4 tensors ({name})"
     if (name, following) in (("raytracing", "::"), ("raytracing", ";")) or (name in _RAY_TRACERS and following == "<"):

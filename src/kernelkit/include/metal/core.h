@@ -3,6 +3,13 @@
 
 #define __KK_METAL_FUNCTION __attribute__((always_inline)) inline
 
+// Under a condition, g++ does not insist that a constexpr function's body could be constant.
+#ifdef __KERNELKIT_CPU__
+#define __KK_MAYBE_CONSTANT if (bool __kk_always = true; __kk_always)
+#else
+#define __KK_MAYBE_CONSTANT
+#endif
+
 namespace __kk_metal {
 
 using uchar = unsigned char;
@@ -28,6 +35,9 @@ using __kk_metal::uchar;
 using __kk_metal::uint;
 using __kk_metal::ulong;
 using __kk_metal::ushort;
+using __kk_metal::int8_t, __kk_metal::int16_t, __kk_metal::int32_t, __kk_metal::int64_t;
+using __kk_metal::uint8_t, __kk_metal::uint16_t, __kk_metal::uint32_t, __kk_metal::uint64_t;
+using __kk_metal::size_t, __kk_metal::ptrdiff_t, __kk_metal::intptr_t, __kk_metal::uintptr_t;
 
 using ::std::initializer_list;
 

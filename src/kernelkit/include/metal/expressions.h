@@ -1,4 +1,4 @@
-// Helpers that give C++ the rules which Metal has for half, and clang's ranges of elements.
+// Helpers that give C++ the rules which Metal has for half and packed vectors, and clang's ranges of elements.
 #pragma once
 
 #include "core.h"
@@ -11,7 +11,7 @@ template <class _Tp> struct _Plain<_Tp&> : _Plain<_Tp> {};
 template <class _Tp> struct _Plain<_Tp&&> : _Plain<_Tp> {};
 
 // Of two arms, the one of lower rank is converted. Arms that have no rank, or are both built in, stay as they are.
-enum _Rank { _unranked, _integer, _narrow, _float, _pointer };
+enum _Rank { _unranked, _integer, _narrow, _float, _pointer, _packed, _vector };
 template <class _Tp> constexpr _Rank _rank = __is_class(_Tp) || __is_union(_Tp) ? _unranked : _integer;
 template <class _Tp> constexpr _Rank _rank<_Tp*> = _pointer;
 template <class _Tp, size_t _Count> constexpr _Rank _rank<_Tp[_Count]> = _unranked;
@@ -19,6 +19,8 @@ template <> constexpr _Rank _rank<decltype(nullptr)> = _unranked;
 template <> constexpr _Rank _rank<metal::half> = _narrow;
 template <> constexpr _Rank _rank<metal::bfloat> = _narrow;
 template <> constexpr _Rank _rank<float> = _float;
+template <class _Tp, int _Width> constexpr _Rank _rank<metal::packed_vec<_Tp, _Width>> = _packed;
+template <class _Tp, int _Width> constexpr _Rank _rank<metal::vec<_Tp, _Width>> = _vector;
 
 template <bool _Converts, class _Own, class _Other> struct _Arm { using type = _Own; };
 template <class _Own, class _Other> struct _Arm<true, _Own, _Other> { using type = _Other; };
@@ -26,7 +28,8 @@ template <class _Own, class _Other> struct _Arm<true, _Own, _Other> { using type
 template <class _Opposite, class _Tp, class _Other = typename _Plain<_Opposite>::type,
           _Rank _Own = _rank<typename _Plain<_Tp>::type>, _Rank _Theirs = _rank<_Other>,
           bool _IsNull = _Own == _integer && _Theirs == _pointer,
-          bool _Converts = (_Own == _integer && _Theirs == _narrow) || (_Own == _narrow && _Theirs == _float),
+          bool _Converts = (_Own == _integer && _Theirs == _narrow) || (_Own == _narrow && _Theirs == _float) ||
+                           (_Own == _packed && _Theirs == _vector),
           class _Result = typename _Arm<_Converts || _IsNull, _Tp, _Other>::type>
 __KK_METAL_FUNCTION constexpr _Result _arm(_Tp&& value) {
     if constexpr (_IsNull) return nullptr;

@@ -9,7 +9,7 @@
 // Declares: is_packed_vector_v is_trivially_copyable is_trivially_copyable_v is_same is_same_v is_base_of
 // Declares: is_base_of_v is_convertible is_convertible_v is_constructible is_constructible_v is_assignable
 // Declares: is_assignable_v conjunction conjunction_v disjunction disjunction_v negation negation_v vec_elements
-// Declares: vec_elements_v extent extent_v rank rank_v alignment_of alignment_of_v
+// Declares: vec_elements_v extent extent_v rank rank_v alignment_of alignment_of_v __is_valid_simdgroup_type
 #pragma once
 
 #include "numbers.h"
@@ -131,6 +131,11 @@ __KK_METAL_RELATION(is_assignable, __is_assignable(A, B))
 
 #undef __KK_METAL_RELATION
 #undef __KK_METAL_TRAIT
+
+// Apple's own test of what the SIMD functions take, which projects use too.
+template <class T, class Element = __detail::_Element<T>>
+struct __is_valid_simdgroup_type : bool_constant<is_arithmetic_v<T> && (sizeof(Element) <= 4) &&
+                                                 !is_same_v<Element, bool> && !is_same_v<Element, bfloat>> {};
 
 template <class T, class... Arguments> struct is_constructible : bool_constant<__is_constructible(T, Arguments...)> {};
 template <class T, class... Arguments> constexpr bool is_constructible_v = is_constructible<T, Arguments...>::value;
