@@ -8,8 +8,8 @@ import pytest
 import kernelkit as kk
 
 FOLDER = Path(kk.__file__).parent / "include" / "metal"
-# macros.h is Metal, and only the translator's preprocessor reads it.
-HEADERS = sorted(path.name for path in FOLDER.glob("*.h") if path.name != "macros.h")
+# The files of macros are Metal, and only the translator's preprocessor reads them.
+HEADERS = sorted(path.name for path in FOLDER.glob("*.h") if not path.name.endswith("macros.h"))
 KEYWORD_TEXT = """
 alignas alignof and asm auto bool break case catch char class const const_cast constexpr continue decltype default
 delete do double else enum explicit extern false float for friend goto if inline int long mutable namespace new
