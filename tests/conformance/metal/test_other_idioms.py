@@ -170,6 +170,16 @@ def test_constants_that_take_a_call(device):
     assert values(device, *expressions, before=before) == [16, 1, 16, 6, 9, 3]
 
 
+def test_such_constants_outside_bodies(device):
+    before = """float earlier() { float side = 1; return side; }
+    constant float side = sqrt(4.0);
+    constant float3 corner(side, 0, 0);
+    struct Box { float width = side, height; Box(float scale = side) : height(scale * side) {} };
+    constant Box box(3);"""
+    expressions = "earlier()", "corner.x", "Box().height", "box.width", "box.height"
+    assert values(device, *expressions, before=before) == [1, 2, 4, 2, 6]
+
+
 def test_a_constant_that_follows_from_a_function_constant(device):
     source = """constant int size [[function_constant(0)]];
     constant float scale = 1 / sqrt(float(size));

@@ -7,8 +7,9 @@ own, and a function that uses it starts by making one. The optimiser folds what 
 from __future__ import annotations
 
 from kernelkit._lang.metal import positions
-from kernelkit._lang.metal.declarations import Declaration, declared_name, parameters_of
+from kernelkit._lang.metal.declarations import Declaration, declarators, declared_name, parameters_of
 from kernelkit._lang.metal.edits import Edits
+from kernelkit._lang.metal.kernels import template_parameters
 from kernelkit._lang.metal.reach import Part
 from kernelkit._lang.metal.vocabulary import NAMESPACE, standard_names
 
@@ -17,25 +18,38 @@ _OF_FLOATS = """float_parts fma geometric interpolation inverse_trigonometry mat
 _OF_ANY_NUMBERS = ("extrema", "extrema_of_three")  # of integers, these are constant expressions
 
 
+def _none_is_constexpr(part: Part, functions: list[Declaration]) -> bool:
+    heads = (part.stream.words(range(each.start, each.name or 0)) for each in functions)
+    return bool(functions) and not any("constexpr" in head for head in heads)
+
+
+def _is_constructed_late(part: Part, name: str) -> bool:
+    members = (member for each in part.library.by_name.get(name, ()) for member in each.members)
+    return _none_is_constexpr(part, [each for each in members if each.names == [name] and each.body])
+
+
 def _runs_late(part: Part, name: str, has_floats: bool) -> bool:
-    stream, topics = part.stream, (*_OF_FLOATS, *_OF_ANY_NUMBERS * has_floats)
+    topics = (*_OF_FLOATS, *_OF_ANY_NUMBERS * has_floats)
     if own := [each for each in part.library.by_name.get(name, ()) if each.kind == "function" and not each.stage]:
-        return not any("constexpr" in stream.words(range(each.start, each.name or 0)) for each in own)
+        return _none_is_constexpr(part, own)
     return any(f"metal/{topic}.h" in standard_names().get(name, ()) for topic in topics)
 
 
 def computed_variables(part: Part) -> list[Declaration]:
     stream, texts, found, names = part.stream, part.stream.texts, [], set[str]()
     for each in (each for each in part.declarations if each.kind == "variable" and each.template is None):
-        head = stream.before(each.span, "=")
+        head = stream.before(each.span, "=", "(", "{")
         words = [word for text in stream.words(head) for word in part.library.spelled_out(text)]
         if each in part.library.positions:
             found.append(each)
+            continue
         if "constant" not in words or "constexpr" in words or "::" in stream.words(head[-2:]):
             continue
         has_floats = any("float" in word or "half" in word for word in words)
         value = [index for index in range(head.stop, each.span.stop) if texts[index - 1] != "."]
-        if any(texts[i] in names or (texts[i + 1] == "(" and _runs_late(part, texts[i], has_floats)) for i in value):
+        calls = (texts[index] for index in value if texts[index + 1] == "(")
+        is_late = any(texts[index] in names for index in value) or any(_runs_late(part, c, has_floats) for c in calls)
+        if is_late or (value and "*" not in words and any(_is_constructed_late(part, word) for word in words)):
             found.append(each)
             names.update(each.names)
     return found
@@ -59,6 +73,30 @@ def give_positions(part: Part, edits: Edits, in_warps: bool) -> str:
     return positions.REMEMBER_GRID * any(needs_grid)
 
 
+def _uses(part: Part, span: range, holders: dict[str, str]) -> list[int]:
+    """Of those that are declared by then, unqualified."""
+    texts = part.stream.texts
+    found = (index for index in span if texts[index] in holders and texts[index - 1] not in (".", "->", "::"))
+    return [index for index in found if part.library.by_name[texts[index]][0].span.stop <= index]
+
+
+def _read_in_place(part: Part, edits: Edits, span: range, holders: dict[str, str]) -> None:
+    for index in _uses(part, span, holders):
+        edits.prepend(index, f"{holders[part.stream.texts[index]]}().")
+
+
+def _make_member(part: Part, edits: Edits, variable: Declaration) -> None:
+    """A member takes no initialiser in parentheses, and its length does not follow from one."""
+    stream, texts = part.stream, part.stream.texts
+    edits.erase(index for index in stream.before(variable.span, "=", "(", "{") if texts[index] == "static")
+    for name in (name for name, _ in declarators(stream, variable.span[:-1]) if name is not None):
+        if texts[name + 1] == "(":
+            edits.append(name, f" = decltype({edits.current(name)})")
+        elif texts[name + 1 : name + 3] == ["[", "]"]:
+            braces = stream.before(range(name, variable.span.stop), "{").stop
+            edits.append(name + 1, str(len(stream.split(stream.inside(braces)))))
+
+
 def _start_with(part: Part, edits: Edits, function: Declaration, holders: dict[str, str]) -> None:
     assert function.body is not None and function.parameters is not None
     stream, texts, body = part.stream, part.stream.texts, part.stream.inside(function.body)
@@ -67,11 +105,11 @@ def _start_with(part: Part, edits: Edits, function: Declaration, holders: dict[s
     classes = {*function.scope[-1:] * function.is_member, *function.names[1:]}
     members = (each for each in part.everything if each.is_member and classes.intersection(each.scope[-1:]))
     hidden.update(name for each in members for name in each.names)
-    uses = {texts[i]: i for i in body if texts[i] in holders and texts[i - 1] not in (".", "->", "::")}
+    hidden.update(each.name for each in template_parameters(stream, function))
+    holders = {name: holder for name, holder in holders.items() if name not in hidden}
+    _read_in_place(part, edits, range(function.parameters, function.body), holders)
     start = ""
-    for name, index in uses.items():
-        if name in hidden:
-            continue
+    for name, index in {texts[index]: index for index in _uses(part, body, holders)}.items():
         if classes and name in part.fields:
             raise stream.refusal(index, f"{name} both as a field and as a variable that is computed late")
         is_position = part.library.by_name[name][0] in part.library.positions
@@ -92,19 +130,15 @@ def hold_computed_variables(part: Part, edits: Edits, variables: list[Declaratio
         for name in each.names:
             if len(part.library.by_name[name]) > 1:
                 raise stream.refusal(each.start, f"two declarations of {name}, one of which is computed late")
-        for index in each.span:
-            if texts[index] in holders and texts[index - 1] not in (".", "->", "::"):
-                edits.prepend(index, f"{holders[texts[index]]}().")
-        edits.erase(index for index in stream.before(each.span, "=") if texts[index] == "static")
-        head = stream.before(each.span, "=")
-        if stream.words(head[-2:]) == ["[", "]"]:
-            # A member's length does not follow from its initialiser.
-            edits.append(head.stop - 2, str(len(stream.split(stream.inside(head.stop + 1)))))
+        _read_in_place(part, edits, each.span, holders)
+        _make_member(part, edits, each)
         edits.wrap(each.span, f"struct {holder} {{ ", " };")
         holders |= dict.fromkeys(each.names, "::".join(["", NAMESPACE, *each.scope, holder]))
     for index in part.places(holders):
         if texts[index - 1] == "::" and texts[index + 1] != "(" and edits.current(index):
             edits.prepend(index, f"{holders[texts[index]].rpartition('::')[2]}().")
-    for function in (each for outer in part.declarations for each in outer.with_members()) if holders else ():
-        if function.kind == "function" and function.body is not None and function not in gone:
-            _start_with(part, edits, function, holders)
+    for each in (each for outer in part.declarations for each in outer.with_members()) if holders else ():
+        if each.kind == "function" and each.body is not None and each not in gone:
+            _start_with(part, edits, each, holders)
+        elif each.kind == "variable" and each.is_member:
+            _read_in_place(part, edits, each.span, {name: holders[name] for name in holders.keys() - part.fields})
