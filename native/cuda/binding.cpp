@@ -89,6 +89,22 @@ public:
         if (status) fail(status, nb::str("waiting for the device"));
     }
 
+    // Fills a writable buffer, and waits for it. False, with nothing done, while a graph is being captured.
+    bool read(nb::handle data, std::uintptr_t source) {
+        const CurrentContext current = enter();
+        const RelaxedCapture relaxed;
+        if (is_capturing(stream_)) return false;
+        Py_buffer target;
+        if (PyObject_GetBuffer(data.ptr(), &target, PyBUF_WRITABLE)) throw nb::python_error();
+        const Status status = without_gil([&] {
+            const Status copied = driver.cuMemcpyDtoHAsync_v2(target.buf, source, target.len, stream_);
+            return copied ? copied : driver.cuStreamSynchronize(stream_);
+        });
+        PyBuffer_Release(&target);
+        if (status) fail(status, nb::str("reading from the device"));
+        return true;
+    }
+
     // Lets go of what finished work has used. False once nothing has been pending for a while: waking
     // the collector again costs as much as dozens of launches.
     bool collect() {
@@ -148,6 +164,7 @@ void attach_driver(nb::callable address_of) {
     KK_LOOK_UP(cuStreamSynchronize);
     KK_LOOK_UP(cuStreamIsCapturing);
     KK_LOOK_UP(cuThreadExchangeStreamCaptureMode);
+    KK_LOOK_UP(cuMemcpyDtoHAsync_v2);
 #undef KK_LOOK_UP
     pthread_atfork(nullptr, nullptr, [] { driver.forked = true; });
 }
@@ -160,6 +177,7 @@ void bind(nb::module_& module) {
     nb::class_<CudaQueue, Queue>(module, "CudaQueue")
         .def(nb::init<std::uintptr_t, int, std::uintptr_t, bool, std::int64_t>())
         .def("hold", &CudaQueue::hold, nb::arg().none(), nb::arg())
+        .def("read", &CudaQueue::read)
         .def("collect", &CudaQueue::collect);
 }
 

@@ -23,6 +23,7 @@ struct Driver {
     Status (*cuStreamSynchronize)(Handle);
     Status (*cuStreamIsCapturing)(Handle, int*);
     Status (*cuThreadExchangeStreamCaptureMode)(int*);
+    Status (*cuMemcpyDtoHAsync_v2)(void* target, std::uintptr_t source, std::size_t size, Handle stream);
     bool forked;
 };
 

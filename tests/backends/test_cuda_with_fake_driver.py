@@ -126,6 +126,21 @@ def test_a_capture_is_left_alone(run):
     """)
 
 
+def test_a_read_back_is_one_copy_and_one_wait(run):
+    run("""
+        a = kk.asarray(np.arange(6, dtype="f4").reshape(2, 3), "cuda")
+        calls()
+        assert a.numpy().tolist() == [[0, 1, 2], [3, 4, 5]]
+        assert calls() == ["download 0", "synchronize 0"]
+        fake.fake_capture(0, 1)
+        with pytest.raises(kk.LaunchError, match="captured"):
+            a.numpy()
+        fake.fake_capture(0, 0), fake.fake_fail(700)
+        with pytest.raises(kk.KernelFault):
+            a.numpy()
+    """)
+
+
 def test_errors_have_their_classes(run):
     run("""
         a = kk.zeros(150 << 20, "f4", device="cuda")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 from kernelkit import _native
@@ -35,7 +36,17 @@ class Array(View):
 
     def numpy(self) -> np.ndarray[Any, Any]:
         """Its values, once pending writes have ended: the same memory on the CPU, else a copy."""
-        return transfers.read(self).view(self.dtype)
+        size = self._bytes_to_download
+        if not size:
+            return transfers.read(self).view(self.dtype)
+        data = np.empty(size, "u1")
+        transfers.queue_for(self, False).download(data, self._place)
+        return np.ndarray(self._layout.shape, dtypes.numpy_dtype(self._code), data)
+
+    @cached_property
+    def _bytes_to_download(self) -> int:
+        """0 unless one plain copy gives its values. Reading back a small result is on many a hot path."""
+        return self._layout.nbytes if self._layout.contiguous and not self._on_host else 0
 
     def to(self, device: str | devices.Device) -> Array:
         """Itself if it is on that device, else a packed copy there."""

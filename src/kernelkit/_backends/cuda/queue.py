@@ -14,6 +14,7 @@ from kernelkit.errors import LaunchError
 
 _NO_TIMING = 2
 _CAPTURED_ELSEWHERE = 906  # using the default stream would join another stream's capture
+_NOT_IN_A_CAPTURE = "data cannot be copied to or from the host while a CUDA graph is being captured"
 
 
 class CudaEvent:
@@ -56,18 +57,20 @@ class CudaQueue(_native.CudaQueue):
             result = self.context.driver.attempt("cuStreamIsCapturing", self.stream, byref(status))
         return result == _CAPTURED_ELSEWHERE or status.value != 0
 
-    def _transfer(self, name: str, target: int, source: int, size: int) -> None:
+    def upload(self, target: base.Place, data: base.HostBytes) -> None:
         if self.capturing:
-            raise LaunchError("data cannot be copied to or from the host while a CUDA graph is being captured")
-        self.context.call(name, target, source, size, self.stream)
-        # Pinned host memory is read and written after the call returns.
+            raise LaunchError(_NOT_IN_A_CAPTURE)
+        self.context.call("cuMemcpyHtoDAsync_v2", target.address, data.ctypes.data, data.size, self.stream)
+        # Pinned host memory is read after the call returns.
         self.synchronize()
 
-    def upload(self, target: base.Place, data: base.HostBytes) -> None:
-        self._transfer("cuMemcpyHtoDAsync_v2", target.address, data.ctypes.data, data.size)
-
     def download(self, data: base.HostBytes, source: base.Place) -> None:
-        self._transfer("cuMemcpyDtoHAsync_v2", data.ctypes.data, source.address, data.size)
+        usage = source.allocation.usage
+        writer = usage.writer if usage else None
+        # A write that was only recorded has not happened, so reading would give the values from before it.
+        is_stale = writer is not None and writer is not self and writer.owner is not None and writer.capturing
+        if is_stale or not self.read(data, source.address):
+            raise LaunchError(_NOT_IN_A_CAPTURE)
 
     def copy(self, target: base.Place, source: base.Place, size: int) -> None:
         self.context.call("cuMemcpyDtoDAsync_v2", target.address, source.address, size, self.stream)
