@@ -47,6 +47,11 @@ def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def with_any_strides(arrays: Sequence[Any]) -> list[Any]:
+    """`kk.strided` of each, where None stays None."""
+    return [None if each is None else kk.strided(each) for each in arrays]
+
+
 class Operand(NamedTuple):
     """What a plan may know of an array. One that was left out is a float32 with strides of 0, and is not `given`."""
 
@@ -54,6 +59,11 @@ class Operand(NamedTuple):
     strides: tuple[int, ...]  # in elements, and 0 along an axis of one element
     dtype: Any
     given: bool = True
+
+    def in_c_order(self, first_axis: int = 0) -> bool:
+        """Whether its axes from this one on are."""
+        axes = list(zip(self.shape, self.strides, packed_strides(self.shape), strict=True))[first_axis:]
+        return 0 in self.shape or all(extent == 1 or stride == packed for extent, stride, packed in axes)
 
     def overlaps_itself(self) -> bool:
         reach = 0
@@ -68,7 +78,7 @@ class Arguments:
     """The arguments of one call. Every refusal names the op, the argument and what was expected.
 
     Axes are named, as in "B T H". The first array with an axis gives its extent, and later ones must agree. `sizes`
-    holds the extents, and a planner may add those that it derives.
+    holds the extents, and a planner may add those that it derives. A number stands for itself.
     """
 
     def __init__(self, op: str) -> None:
@@ -86,14 +96,15 @@ class Arguments:
     def shape(self, axes: str) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in axes.split())
 
-    def array(self, name: str, value: Any, axes: str | None, dtypes: Sequence[str] = FLOATS) -> Operand:
-        """Checks an array's dtype, device and shape. With `axes` of None, any shape will do."""
+    def array(self, name: str, value: Any, axes: str | None, dtypes: Sequence[str] | None = FLOATS) -> Operand:
+        """Checks an array's dtype, device and shape. With `axes` or `dtypes` of None, any will do."""
         try:
             array = kk.asarray(value)
         except kk.ArgumentError as error:
             raise self.error(f"{name}: {str(error).removeprefix('asarray: ')}") from None
-        if array.dtype.name not in dtypes:
-            raise self.error(f"{name} must be {_one_of(dtypes)}, not {array.dtype.name}")
+        # The name would hide a foreign byte order.
+        if dtypes is not None and str(array.dtype) not in dtypes:
+            raise self.error(f"{name} must be {_one_of(dtypes)}, not {array.dtype}")
         if self._arrays and array.device is not self.device:
             raise self.error(f"{name} must be on {self.device}, as {next(iter(self._arrays))} is, not {array.device}")
         if axes is not None:
@@ -114,6 +125,17 @@ class Arguments:
         if value is None:
             return Operand(self.shape(axes), packed_strides(self.shape(axes)), dtype, given=False)
         return self.array(name, value, axes, (dtype.name,))
+
+    def result_like(self, name: str, value: Any, model: Operand) -> Operand:
+        """As `result`, with the shape and dtype of another array."""
+        if value is None:
+            return Operand(model.shape, packed_strides(model.shape), model.dtype, given=False)
+        operand = self.array(name, value, None, None)
+        if operand.dtype != model.dtype:
+            raise self.error(f"{name} must be {model.dtype}, not {operand.dtype}")
+        if operand.shape != model.shape:
+            raise self.error(f"{name} must have the shape {list(model.shape)}, not {list(operand.shape)}")
+        return operand
 
     def check_written(self, name: str, operand: Operand, may_be: Sequence[str] = ()) -> None:
         """Refuses an array that shares memory with itself or another, so call it once all have been seen.
@@ -152,12 +174,12 @@ class Arguments:
         return bool(value)
 
     def _match(self, name: str, shape: tuple[int, ...], axes: list[str]) -> None:
-        known = self.sizes
+        known = self.sizes | {axis: int(axis) for axis in axes if axis.isdigit()}
         if len(shape) != len(axes) or any(known.get(axis, got) != got for axis, got in zip(axes, shape, strict=True)):
             extents = ", ".join(str(known.get(axis, axis)) for axis in axes)
-            wanted = f"[{', '.join(axes)}]" + (f" = [{extents}]" if known.keys() & axes else "")
+            wanted = f"[{', '.join(axes)}]" + (f" = [{extents}]" if self.sizes.keys() & axes else "")
             raise self.error(f"{name} must have the shape {wanted}, not {list(shape)}")
-        known.update(zip(axes, shape, strict=True))
+        self.sizes.update(pair for pair in zip(axes, shape, strict=True) if not pair[0].isdigit())
 
 
 def _numpy_dtype(dtype: Any) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import kernelkit as kk
-from kernelkit.ops._calls import BOOLEANS, INDICES, Arguments, Operand, packed_strides
+from kernelkit.ops._calls import BOOLEANS, INDICES, Arguments, Operand, packed_strides, with_any_strides
 
 _STATE_AXES = 4
 
@@ -69,20 +69,30 @@ class Sequences:
         self._all_shape = (tokens, batch, *state.shape[1:])
         #: The sequences that a kernel must run. Two more than there are hold any tokens outside `cu_seqlens`.
         self.launched = arguments.sizes[each] + 2 * cu_seqlens.given
-        self._layout = (
-            arguments.sizes[each],
+        columns = cu_seqlens, indices, has_state
+        self._has_options = self.all_states or any(each.given for each in (mask, *columns))
+        self._is_strided = not all(each.in_c_order() for each in (self.out, state, state_out, mask, *columns))
+        self._layout: tuple[Any, ...] = (
             tokens,
-            state.shape[0],
             _padded(state.strides, _STATE_AXES),
             _padded(state_out.strides, _STATE_AXES),
-            _padded(packed_strides(self._all_shape), _STATE_AXES + 1),
-            mask.strides,
-            *(_column(column) for column in (cu_seqlens, indices, has_state)),
-            mask.given,
             state.given,
             self.in_place,
+            mask.given,
             self.all_states,
+            arguments.sizes[each],
+            state.shape[0],
+            _padded(packed_strides(self._all_shape), _STATE_AXES + 1),
+            mask.strides,
+            *map(_column, columns),
         )
+
+    def trim(self, *, states_in_c_order: bool) -> dict[str, int]:
+        """Drops what this call does not need from the kernel's arguments. Gives the macros that tell the kernel."""
+        tokens, state, state_out, given, in_place, *options = self._layout
+        strides = 1 if states_in_c_order else _STATE_AXES
+        self._layout = (tokens, state[:strides], state_out[:strides], given, in_place, *options * self._has_options)
+        return {"SEQUENCE_OPTIONS": int(self._has_options), "STATE_STRIDES": strides}
 
     def buffers(
         self,
@@ -102,19 +112,11 @@ class Sequences:
         if state_out is None:
             state_out = state if self.in_place else kk.empty(self.state.shape, self.state.dtype, like=like)
         history = kk.empty(self._all_shape, self.state.dtype, like=like) if all_states else None
-        strided = kk.strided
-        return (out, state_out, history) if all_states else (out, state_out), (
-            strided(out),
-            # A state that is updated in place is passed once, so that no pointer aliases another.
-            None if state is None or self.in_place else strided(state),
-            strided(state_out),
-            history,
-            None if mask is None else strided(mask),
-            None if cu_seqlens is None else strided(cu_seqlens),
-            None if state_indices is None else strided(state_indices),
-            None if has_state is None else strided(has_state),
-            self._layout,
-        )
+        results = (out, state_out, history) if all_states else (out, state_out)
+        if self.in_place:
+            state = None  # passed once, so that no pointer aliases another
+        buffers = out, state, state_out, history, mask, cu_seqlens, state_indices, has_state, self._layout
+        return results, (*with_any_strides(buffers[:-1]), self._layout) if self._is_strided else buffers
 
 
 def _boundaries(arguments: Arguments, value: Any) -> Operand:

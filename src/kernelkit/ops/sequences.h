@@ -6,9 +6,15 @@
 //     const device uchar* cu_seqlens, const device uchar* state_indices, const device bool* has_state,
 //     constant SequenceLayout& sequences
 //
-// Options are decided at run time, and the integers' width too, so none of them costs a compile.
+// Options are decided at run time, and the integers' width too, so none of them costs a compile. A kernel of a few
+// microseconds pays for every 64 bytes of arguments that it reads, though, so Sequences.trim can leave some out.
 #pragma once
 #include <metal_stdlib>
+
+#ifndef SEQUENCE_OPTIONS
+#define SEQUENCE_OPTIONS 1  // 0 for a call with no mask, cu_seqlens, state_indices, has_state or all_states
+#define STATE_STRIDES 4     // 1 where each state is in C order, so that only the stride between them is needed
+#endif
 
 // An optional array with one axis.
 struct Column {
@@ -18,22 +24,25 @@ struct Column {
 
 // Strides are in elements, and 0 for axes that a state lacks.
 struct SequenceLayout {
-    long count;
     long tokens;
+    long state[STATE_STRIDES];
+    long state_out[STATE_STRIDES];
+    bool state_given;
+    bool in_place;  // then `state` is null, and `state_out` is read
+#if SEQUENCE_OPTIONS
+    bool masked;
+    bool keeps_all_states;
+    long count;
     long state_rows;
-    long state[4];
-    long state_out[4];
     long all_states[5];  // token, batch row, then the axes of one state
     long mask[2];
     Column cu_seqlens;
     Column state_indices;
     Column has_state;
-    bool masked;
-    bool state_given;
-    bool in_place;  // then `state` is null, and `state_out` is read
-    bool keeps_all_states;
+#endif
 };
 
+#if SEQUENCE_OPTIONS
 inline long integer_at(const device uchar* integers, constant Column& column, long index) {
     long offset = index * column.stride;
     return column.bytes == 8 ? ((const device long*)integers)[offset] : long(((const device int*)integers)[offset]);
@@ -43,6 +52,7 @@ inline long integer_at(const device uchar* integers, constant Column& column, lo
 inline long boundary(constant SequenceLayout& layout, const device uchar* cu_seqlens, long number) {
     return metal::clamp(integer_at(cu_seqlens, layout.cu_seqlens, number), 0L, layout.tokens);
 }
+#endif
 
 struct Sequence {
     long batch;  // its row of the inputs and of the result
@@ -54,7 +64,11 @@ struct Sequence {
 
     // Whether a token counts. One that does not gives 0 and leaves the state alone, and its inputs may hold anything.
     bool is_real(constant SequenceLayout& layout, const device bool* mask, long token) const {
+#if SEQUENCE_OPTIONS
         return live && (!layout.masked || mask[batch * layout.mask[0] + token * layout.mask[1]]);
+#else
+        return true;
+#endif
     }
 
     // The state to start from, if it resumes. Its strides are layout.state[1], and so on.
@@ -69,18 +83,22 @@ struct Sequence {
         return state_out + row * layout.state_out[0];
     }
 
+#if SEQUENCE_OPTIONS
     // Where the state after a token goes, if all are kept. Its strides are layout.all_states[2], and so on.
     template <typename S>
     device S* state_after(constant SequenceLayout& layout, device S* all_states, long token) const {
         return all_states + token * layout.all_states[0] + batch * layout.all_states[1];
     }
+#endif
 };
 
 // `number` is below Sequences.launched. When sequences are packed, the two after the last are not live: they hold the
 // tokens before the first boundary and after the last, so that every result is written.
 inline Sequence find_sequence(long number, constant SequenceLayout& layout, const device uchar* cu_seqlens,
                               const device uchar* state_indices, const device bool* has_state) {
-    Sequence sequence = {number, 0, layout.tokens, number, number < layout.count, false};
+    Sequence sequence = {number, 0, layout.tokens, number, true, layout.state_given};
+#if SEQUENCE_OPTIONS
+    sequence.live = number < layout.count;
     if (layout.cu_seqlens.bytes) {
         sequence.batch = 0;
         if (number <= layout.count) sequence.begin = boundary(layout, cu_seqlens, number);
@@ -95,5 +113,6 @@ inline Sequence find_sequence(long number, constant SequenceLayout& layout, cons
     if (!sequence.live) sequence.row = 0;
     sequence.resumes = sequence.live && layout.state_given &&
                        (!layout.has_state.bytes || has_state[number * layout.has_state.stride]);
+#endif
     return sequence;
 }
