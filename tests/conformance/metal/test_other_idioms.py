@@ -144,6 +144,13 @@ def test_a_method_that_forwards_to_a_copy_in_thread_memory(device):
         values(device, "Number{3} + 4", before=FORWARDING % "-other")
 
 
+def test_overloads_that_each_exist_for_the_same_spaces(device):
+    pair = "int at(uint i, {0} const int* all) {{ return all[i]; }} int at(uint2, {0} const int* all) {{ return -1; }}"
+    before = "constant int table[] = {4, 5};" + pair.format("device") + pair.format("constant")
+    before += "int at(uint3, constant const int* all) { return -2; }"
+    assert values(device, "at(1u, table)", "at(uint2(), table)", before=before) == [5, -1]
+
+
 def test_a_function_object_with_the_name_of_its_function(device):
     before = """template <class T> struct Total { T base; Total(T base) : base(base) {}
         T operator()(T x) { return base + simd_sum(x); } };

@@ -133,17 +133,20 @@ def _types(part: Part, function: Declaration) -> list[_Type]:
     return found
 
 
-def _rivals_by_space(part: Part, copies: list[tuple[object, _Copy]]) -> Iterator[Declaration]:
+def _rivals_by_space(part: Part, families: dict[object, list[_Copy]], gone: list[Declaration]) -> Iterator[Declaration]:
     """The overloads that are spelled unlike another, yet without their spaces could take calls that were its own."""
     groups: dict[object, list[tuple[object, _Copy, list[_Type]]]] = {}
-    for family, copy in copies:
+    survivors = ((key, copy) for key, family in families.items() for copy in family if copy.declaration not in gone)
+    for family, copy in survivors:
         if (function := copy.declaration).body is not None and function.parameters is not None and function.names:
             types = _types(part, function)
             groups.setdefault((function.scope, function.names[0], len(types)), []).append((family, copy, types))
+    # With a twin in the other's spaces, an overload competes for the same calls as it did in Metal.
+    twins = {(key, copy.spaces) for key, family in families.items() for copy in family}
     for group in groups.values():
         for (family, copy, own), (other_family, other, theirs) in permutations(group, 2):
             pairs = list(zip(own, theirs, strict=True))
-            is_rival = family != other_family and copy.meaning != other.meaning
+            is_rival = family != other_family and copy.meaning != other.meaning and (family, other.spaces) not in twins
             if (
                 is_rival
                 and all(starmap(_Type.may_take_the_same_as, pairs))
@@ -184,8 +187,7 @@ def merge_overloads(part: Part, edits: Edits) -> tuple[list[Declaration], dict[s
                 gone.append(declaration)
             elif not agree:
                 ambiguous.append(declaration)
-    survivors = ((key, copy) for key, family in families.items() for copy in family if copy.declaration not in gone)
-    ambiguous += _rivals_by_space(part, list(survivors))
+    ambiguous += _rivals_by_space(part, families, gone)
     for declaration in dict.fromkeys(ambiguous):
         if declaration.parameters is not None and declaration.name is not None:
             after = range(stream.closing(declaration.parameters) + 1, declaration.span.stop)
