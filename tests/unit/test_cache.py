@@ -167,6 +167,17 @@ def test_threads_that_miss_together_compile_once(cache_dir):
     assert (results, kk.cache.info().compiles - before) == ([9] * 6, 1)
 
 
+def test_threads_that_miss_together_read_a_metal_source_once(cache_dir, tmp_path, caplog):
+    (tmp_path / "nine.h").write_text("#pragma once\n" + "#define NINE 9\n" * 5000)
+    source = '#include "nine.h"\nkernel void value(device int* out) { *out = NINE; }'
+    kernel, results = kk.kernel(source, include_dirs=[tmp_path]), []
+    threads = [threading.Thread(target=lambda: results.append(value_of(kernel))) for _ in range(6)]
+    with caplog.at_level("DEBUG", "kernelkit"):
+        for step in (threading.Thread.start, threading.Thread.join):
+            list(map(step, threads))
+    assert (results, sum(message.startswith("reading") for message in caplog.messages)) == ([9] * 6, 1)
+
+
 def test_a_process_that_dies_while_compiling_holds_no_lock(cache_dir, start_python):
     victim = start_python(f"""
         import logging, time

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -41,11 +43,15 @@ class MetalCode:
         self._defines = {name: in_metal(text) for name, text in settings.defines.items()}
         self._includes = Includes(settings.include_dirs)
         self._files: dict[str, str | None] = {}  # the digest of what each search for a header found
+        self._catalog: Catalog | None = None
+        self._locks: dict[int, threading.RLock] = {}  # by process, since a fork may inherit one that is held
 
     @contextmanager
     def _bounded(self) -> Iterator[None]:
+        """Around all reading and translating. Their tables fill as they go, so one thread does it at a time."""
         try:
-            yield
+            with self._locks.setdefault(os.getpid(), threading.RLock()):
+                yield
         except RecursionError:
             raise CompileError(f"{self._source.name} is nested too deeply", file=self._source.name) from None
 
@@ -64,8 +70,14 @@ class MetalCode:
         inputs = _digest(source), source.name, source.path, folders, self._macros, self._defines
         return *inputs, self._is_translated, digest_of_folders("metal")
 
-    @cached_property
+    @property
     def catalog(self) -> Catalog:
+        if self._catalog is None:
+            with self._bounded():
+                self._catalog = self._catalog or self._read_catalog()
+        return self._catalog
+
+    def _read_catalog(self) -> Catalog:
         if (stored := cache.recall(self._identity)) is not None:
             files, catalog = stored
             if all(_digest(self._includes.look_at(Path(path))) == digest for path, digest in files.items()):
@@ -74,8 +86,7 @@ class MetalCode:
             self._includes = Includes(self._settings.include_dirs)
         from kernelkit._lang.metal.listing import catalog_of
 
-        with self._bounded():
-            catalog = catalog_of(self._graph.library)
+        catalog = catalog_of(self._graph.library)
         self._files = {path: _digest(found) for path, found in self._includes.looked_at.items()}
         cache.keep(self._identity, [self._files, catalog])
         return catalog
