@@ -43,7 +43,9 @@ def source_naming(header, names):
 @pytest.mark.parametrize("target", ["sm_90", "sm_75", "cpu"])
 @pytest.mark.parametrize("header", HEADERS)
 def test_a_header_alone_provides_what_it_lists(header, target):
-    compiled = kk.kernel(source_naming(header, declared_by(header))).compile(target)
+    # The host's compilers have clang's built-in functions themselves.
+    names = [name for name in declared_by(header) if target != "cpu" or not name.startswith("__builtin_")]
+    compiled = kk.kernel(source_naming(header, names)).compile(target)
     assert target == "cpu" or "nothing" in compiled.ptx
 
 

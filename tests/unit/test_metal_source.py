@@ -232,3 +232,10 @@ def test_a_kernel_is_compiled_without_its_neighbours_helpers():
 def test_too_much_threadgroup_memory_is_reported_in_metals_terms(target):
     with pytest.raises(kk.CompileError, match=r"^k declares 80000 bytes of threadgroup memory"):
         kk.kernel(KERNEL.format("threadgroup float s[20000]; s[n] = 1; *x = s[int(*c)];")).compile(target)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+def test_a_constant_too_large_for_a_launch_is_refused_with_advice(target):
+    source = "struct Table { float at[9000]; }; kernel void k(constant Table& t, device float* x) { *x = t.at[8999]; }"
+    with pytest.raises(kk.UnsupportedError, match="const device T&"):
+        kk.kernel(source).compile(target)

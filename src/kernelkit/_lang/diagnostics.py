@@ -46,6 +46,12 @@ def threadgroup_error(unit: Unit, size: int, limit: int) -> CompileError:
     return CompileError(f"{name} {problem}", file=next(iter(unit.sources.values())).name)
 
 
+def constants_error(unit: Unit) -> UnsupportedError:
+    name = as_written(unit.kernels[0].expression).replace("__kernel", "")
+    advice = "declare the largest as `const device T&`, which takes the same values"
+    return UnsupportedError(f"the `constant T&` parameters of {name} take more than 32 KiB together; {advice}")
+
+
 def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | UnsupportedError:
     unit = _without_our_headers(unit)
     wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
@@ -55,6 +61,8 @@ def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | Unsuppo
             for name, refusal in unit.metal.ambiguous_functions.items():
                 if "deleted" in error["message"] and name in error["message"]:
                     return UnsupportedError(refusal)
+        if re.search(r"(?i)parameter space|parameters.* too large", log):
+            return constants_error(unit)
         if too_much := _TOO_MUCH_SHARED.search(log):
             return threadgroup_error(unit, *(int(number, 16) for number in too_much.groups()))
     lines = [f"{compiler} cannot compile {wanted}:"]

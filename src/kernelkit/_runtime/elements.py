@@ -51,6 +51,18 @@ def _leaves_of_type(type_: types.Type, offset: int, path: str) -> Iterator[_Leaf
         yield offset, "address" if isinstance(type_, types.Pointer) else f"void{8 * type_.size}", path
 
 
+def _fourth_components(type_: types.Type, offset: int) -> Iterator[int]:
+    """The offsets of the room that Metal's vectors of three leave unused, which a dtype may or may not fill."""
+    if isinstance(type_, types.FixedArray) and not isinstance(_innermost(type_), types.Scalar):
+        for index in range(type_.count):
+            yield from _fourth_components(type_.element, offset + index * type_.element.size)
+    elif isinstance(type_, types.Struct) and type_.is_padded_vector:
+        yield offset + type_.size * 3 // 4
+    elif isinstance(type_, types.Struct):
+        for field in type_.fields:
+            yield from _fourth_components(field.type, offset + field.offset)
+
+
 def _leaves_of_dtype(dtype: np.dtype[Any], offset: int, path: str) -> Iterator[_Leaf]:
     if dtype.subdtype:
         for position in range(0, dtype.itemsize, dtype.base.itemsize):
@@ -76,6 +88,8 @@ def _same_layout(type_: types.Type, dtype: np.dtype[Any]) -> bool:
     # Unnamed bytes are padding that the user has spelled out.
     places = {offset for offset, _, _ in wanted}
     given = sorted(leaf for leaf in _leaves_of_dtype(dtype, 0, "") if "void" not in leaf[1] or leaf[0] in places)
+    spare = set(_fourth_components(type_, 0))
+    given = [leaf for leaf in given if leaf[0] not in spare]
     if len(given) != len(wanted):
         return False
     # Names may differ, but one that both sides use must be in the same place.

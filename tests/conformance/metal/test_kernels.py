@@ -214,3 +214,16 @@ def test_a_condition_that_depends_on_types_keeps_its_argument(device, condition)
         kernel void f(device int* out, constant int& x [[function_constant(wanted)]]) {{ if (wanted) *out = x; }}""")
     kernel.specialize(n=0, two=2)(out := np.zeros(1, np.int32), 7, threads=1, device=device)
     assert out == 7
+
+
+def test_records_with_vectors_of_three(device):
+    kernel = metal("""struct Body { float3 at; float mass; };
+        kernel void weigh(device Body* bodies) { bodies[1].mass = bodies[1].at.z; }""")
+    for count in (3, 4):
+        layout = {"names": ["at", "mass"], "formats": [(F, count), F], "offsets": [0, 16], "itemsize": 32}
+        bodies = np.zeros(2, layout)
+        bodies["at"] = np.arange(count)
+        kernel(bodies, threads=1, device=device)
+        assert bodies["mass"].tolist() == [0, 2]
+    with pytest.raises(kk.ArgumentError, match="a structured array of the layout"):
+        kernel(np.zeros(2, layout | {"formats": [(F, 3), F], "offsets": [0, 12]}), threads=1, device=device)

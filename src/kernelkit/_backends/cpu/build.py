@@ -14,7 +14,7 @@ from kernelkit._backends.cpu.compiler import MACROS, MOST_THREADS
 from kernelkit._backends.cpu.rewrite import Form, Rewriter, bound_function
 from kernelkit._backends.cpu.toolchain import IS_MACOS, IS_X86, CompilerFailure, Toolchain, find_toolchain
 from kernelkit._lang import probe
-from kernelkit._lang.diagnostics import compile_error, threadgroup_error
+from kernelkit._lang.diagnostics import compile_error, constants_error, threadgroup_error
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_nvidia_header
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import parse_type
@@ -218,9 +218,7 @@ class _Build:
             for index, each in enumerate(needs)
         ]
         for kernel, wanted in zip(kernels, self.unit.kernels, strict=True):
-            if self.unit.metal and kernel.shared_bytes > _MOST_STATIC_SHARED_BYTES:
-                raise threadgroup_error(self.unit, kernel.shared_bytes, _MOST_STATIC_SHARED_BYTES)
-            _check_card_limits(kernel, wanted.expression)
+            _check_card_limits(kernel, wanted.expression, self.unit)
         variables = {
             name: base.CompiledVariable(f"__kk_variable_{index}", report.variables[index])
             for index, name in enumerate(self.unit.variables)
@@ -228,8 +226,10 @@ class _Build:
         return base.Artifact(binary, kernels, variables)
 
 
-def _check_card_limits(kernel: base.CompiledKernel, name: str) -> None:
+def _check_card_limits(kernel: base.CompiledKernel, name: str, unit: Unit) -> None:
     if kernel.shared_bytes > _MOST_STATIC_SHARED_BYTES:
+        if unit.metal:
+            raise threadgroup_error(unit, kernel.shared_bytes, _MOST_STATIC_SHARED_BYTES)
         raise CompileError(
             f"{name} declares {kernel.shared_bytes} bytes of shared memory, and the limit is "
             f"{_MOST_STATIC_SHARED_BYTES}; use `extern __shared__` and pass shared= for more"
@@ -239,6 +239,8 @@ def _check_card_limits(kernel: base.CompiledKernel, name: str) -> None:
         type_ = parse_type(description)
         size = align_up(size, type_.align) + type_.size
     if size > _MOST_PARAMETER_BYTES:
+        if unit.metal:
+            raise constants_error(unit)
         raise CompileError(f"{name} has {size} bytes of parameters, and the limit is {_MOST_PARAMETER_BYTES}")
 
 
