@@ -17,6 +17,7 @@ NAMES = (
     "metal_kernels",
     "metal_compiling",
     "mlx_call",
+    "atomistic",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -155,6 +155,10 @@ class Arguments:
             if overlap != "none" and other not in may_be:
                 raise self.error(f"{name} is written, so it must not overlap {other}")
 
+    def all_in_c_order(self) -> bool:
+        """If so, the call can do without `kk.strided`."""
+        return all(Operand(each.shape, each.strides, None).in_c_order() for each in self._arrays.values())
+
     def overlap(self, first: str, second: str) -> str:
         if first not in self._arrays or second not in self._arrays:
             return "none"

@@ -1,0 +1,73 @@
+"""ops.contiguous."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import kernelkit as kk
+from kernelkit.ops._calls import Arguments, Operand, memoised, packed_strides
+from kernelkit.ops._strided import PACK_BYTES, WORDS, Walk, walk
+
+_PROGRAM = kk.program(Path(__file__).with_name("contiguous.metal"))
+_TILE_THREADS = 256
+_NARROWEST_TILE = 16  # below this, most of a tile's threads would idle
+
+
+class _Plan(NamedTuple):
+    result: Operand
+    kernel: Any
+    scalars: tuple[object, ...]
+    geometry: dict[str, int]
+
+
+def _by_rows(path: Walk, result: Operand) -> _Plan:
+    kernel = _PROGRAM["copy_rows"].specialize(Word=WORDS[path.word], RANK=len(path.axes))
+    return _Plan(result, kernel, ((path.axes,), path.packs), {"threads": path.threads})
+
+
+def _by_tiles(path: Walk, result: Operand) -> _Plan | None:
+    """For a transposition: the source has its neighbours along another axis than the last."""
+    *outer, columns = path.axes
+    rows = next((axis for axis in outer if abs(axis[1]) == 1), None)
+    if rows is None or abs(columns[1]) <= 1 or min(rows[0], columns[0]) < _NARROWEST_TILE:
+        return None
+    outer.remove(rows)
+    tile = 32 if path.word == 8 else 64  # an Apple GPU has 32 KiB of threadgroup memory
+    # Where lines start between packs, a word for each thread keeps neighbouring threads on neighbouring addresses.
+    size = path.word if math.gcd(columns[1], rows[2]) * path.word % PACK_BYTES else PACK_BYTES
+    rounds = tile * tile * path.word // size // _TILE_THREADS
+    kernel = _PROGRAM["copy_tiles"].specialize(
+        Word=WORDS[path.word], RANK=len(path.axes), TILE=tile, ROUNDS=rounds, BYTES=size
+    )
+    tiles = math.prod(axis[0] for axis in outer) * -(-rows[0] // tile) * -(-columns[0] // tile)
+    if tiles * _TILE_THREADS >= 1 << 32:  # Metal counts threads in 32 bits
+        return None
+    return _Plan(result, kernel, (((*outer, rows, columns),),), {"grid": tiles, "block": _TILE_THREADS})
+
+
+@memoised
+def _plan(x: Any, out: Any) -> _Plan | bool:
+    """False if there is nothing to copy."""
+    arguments = Arguments("contiguous")
+    source = arguments.array("x", x, None, None)
+    result = arguments.result_like("out", out, source)
+    arguments.check_written("out", result, may_be=("x",))
+    axes = zip(source.shape, source.strides, packed_strides(source.shape), strict=True)
+    is_packed = all(extent == 1 or stride == packed for extent, stride, packed in axes)
+    if 0 in source.shape or (is_packed if out is None else arguments.overlap("x", "out") == "same"):
+        return False
+    path = walk(source, result)
+    return _by_tiles(path, result) or _by_rows(path, result)
+
+
+def contiguous(x: Any, *, out: Any = None) -> Any:
+    """The elements of x in C order, bit for bit: x itself if they are so already and there is no `out`."""
+    plan = _plan(x, out)
+    if isinstance(plan, bool):
+        return x if out is None else out
+    if out is None:
+        out = kk.empty(plan.result.shape, plan.result.dtype, like=x)
+    plan.kernel(kk.strided(x), kk.strided(out), *plan.scalars, **plan.geometry)
+    return out
