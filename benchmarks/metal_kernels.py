@@ -88,7 +88,11 @@ def host_times() -> None:
         "metal": repeated("metal(x, y, out, 2.0, threads=1000)", 500, **names),
         "cuda": repeated("cuda(x, y, out, 2.0, 1000, threads=1000)", 500, **names),
     }
-    times = in_turns(rivals, 300, torch.cuda.synchronize)
+    # Whichever goes first in a round could gain from that, so each gets its turn.
+    both_orders = [
+        in_turns(dict(order), 150, torch.cuda.synchronize) for order in (rivals.items(), reversed(rivals.items()))
+    ]
+    times = {name: statistics.mean(each[name] for each in both_orders) for name in rivals}
     assert out.eq(3).all()
     report("host time of a launch", times["metal"] / 500, "CUDA twin", times["cuda"] / 500, 1)
 

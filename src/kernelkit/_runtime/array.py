@@ -34,6 +34,10 @@ class Array(View):
     def device(self) -> devices.Device:
         return self._device
 
+    @property
+    def writable(self) -> bool:
+        return self._writable
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """Its values, once pending writes have ended: the same memory on the CPU, else a copy."""
         size = self._bytes_to_download

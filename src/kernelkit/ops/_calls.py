@@ -144,6 +144,8 @@ class Arguments:
         """
         if not operand.given:
             return
+        if not self._arrays[name].writable:
+            raise self.error(f"{name} is written, but it is read-only; kk.empty(..., like=x) makes a writable array")
         if operand.overlaps_itself():
             raise self.error(
                 f"{name} is written, so its elements must not overlap, but its strides are {operand.strides}"

@@ -175,3 +175,11 @@ def test_refusals():
         with pytest.raises(kk.ArgumentError, match=message):
             call()
     assert_exact(x, before)
+
+
+def test_a_read_only_out_is_refused_by_name():
+    out = np.zeros(3, np.float32)
+    out.flags.writeable = False
+    assert not kk.asarray(out).writable and kk.asarray(out.copy()).writable
+    with pytest.raises(kk.ArgumentError, match="contiguous: out is written, but it is read-only"):
+        kk.ops.contiguous(np.ones(6, np.float32)[::2], out=out)
