@@ -1,0 +1,67 @@
+"""The Mamba-2 scan, token by token."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from kernelkit.ops._calls import Arguments, memoised
+from kernelkit.ops._scans import Scan, heads_sharing
+from kernelkit.ops._sequences import Options, Sequences
+
+
+def mamba2_scan(
+    x: Any,
+    dt: Any,
+    A: Any,
+    B: Any,
+    C: Any,
+    *,
+    D: Any = None,
+    dt_bias: Any = None,
+    dt_limit: tuple[float, float] = (0, math.inf),
+    state: Any = None,
+    mask: Any = None,
+    cu_seqlens: Any = None,
+    state_out: Any = None,
+    state_indices: Any = None,
+    has_state: Any = None,
+    all_states: bool = False,
+    out: Any = None,
+) -> tuple[Any, ...]:
+    """Gives `(y, state)`, and with `all_states` also the state after each token.
+
+    `x` and `y` are [B, T, H, P]; `dt` is [B, T, H], before its bias and softplus; `A` (negative), `D` and `dt_bias` are
+    [H]; `B` and `C` are [B, T, G, N]; the state is float32 [B, H, P, N]. For each head and token:
+
+        step = clip(softplus(dt + dt_bias), *dt_limit)
+        S = exp(step * A) * S + outer(step * x, B)
+        y = S @ C + D * x
+
+    docs/recurrent.md describes the other options.
+    """
+    options = state, mask, cu_seqlens, state_out, state_indices, has_state, all_states, out
+    return _plan(x, dt, A, B, C, D, dt_bias, dt_limit, *options).run((x, dt, A, B, C, D, dt_bias), options)
+
+
+@memoised
+def _plan(x: Any, dt: Any, A: Any, B: Any, C: Any, D: Any, dt_bias: Any, dt_limit: Any, *options: Any) -> Scan:
+    arguments = Arguments("mamba2_scan")
+    x = arguments.array("x", x, "B T H P")
+    dt = arguments.array("dt", dt, "B T H")
+    A = arguments.array("A", A, "H")
+    B = arguments.array("B", B, "B T G N")
+    C = arguments.array("C", C, "B T G N")
+    D = arguments.optional("D", D, "H")
+    dt_bias = arguments.optional("dt_bias", dt_bias, "H")
+    sharing = heads_sharing(arguments, "B", "H", "G")
+    if not isinstance(dt_limit, tuple | list) or len(dt_limit) != 2:
+        raise arguments.error(f"dt_limit must be a pair of numbers, not {dt_limit!r}")
+    lowest = arguments.number("dt_limit[0]", dt_limit[0])
+    highest = arguments.number("dt_limit[1]", dt_limit[1], minimum=lowest)
+    sequences = Sequences(
+        arguments, Options(*options), out_axes="B T H P", out_dtype=x.dtype, state_axes="H P N", state_dtype="float32"
+    )
+    inputs = {"Tx": x, "Tdt": dt, "TA": A, "TB": B, "TC": C, "TD": D, "Tbias": dt_bias}
+    flags = {"HAS_D": D.given, "HAS_BIAS": dt_bias.given}
+    return Scan(arguments, "mamba2_scan.metal", inputs, (lowest, highest), sequences, sharing, (B, C), **flags)
