@@ -135,6 +135,19 @@ def test_like():
         kk.empty(2, "f4", like=[1])
 
 
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_like_checks_a_shape_that_it_has_seen_before(library):
+    like = pytest.importorskip(library).ones(1)
+    for shape in ((2, 3), (2, 3), (0, 3), ()):
+        made = kk.asarray(kk.empty(shape, "int16", like=like))
+        assert (made.shape, made.dtype) == (shape, np.int16) and (0 in shape or made.numpy().flags.c_contiguous)
+    for shape in ((2.0, 3), (2, -3), ([2], 3), ("2", 3)):
+        with pytest.raises(kk.ArgumentError, match="shape"):
+            kk.empty(shape, "int16", like=like)
+    with pytest.raises(kk.OutOfMemoryError):
+        kk.empty((2**30, 2**30), "int16", like=np.ones(1))
+
+
 def test_a_lent_view_keeps_its_strides_and_only_its_elements_are_written(device):
     x = np.zeros(8, np.float32)
     program["fill"](kk.strided(x[6::-3]), -3, 5, grid=1, block=3, device=device)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kernelkit._runtime import devices, dtypes, interop, transfers
@@ -13,6 +13,19 @@ from kernelkit.errors import ArgumentError
 
 Shape = int | Sequence[int]
 DeviceSpec = str | devices.Device | None
+
+_CREATORS_KEPT = 1024
+_creators: dict[tuple[type, Any, Any], Callable[[Any], Any]] = {}
+
+
+def _creator(shape: tuple[int, ...], dtype: Any, kind: type) -> Callable[[Any], Any] | None:
+    adapter = None if issubclass(kind, View) else interop.adapter_for(kind)
+    if adapter is None:
+        return None
+    if len(_creators) >= _CREATORS_KEPT:
+        _creators.clear()
+    create = _creators[kind, shape, dtype] = adapter.creator(read_shape(shape), dtypes.code_of(dtype))
+    return create
 
 
 def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: bool) -> Any:
@@ -35,6 +48,14 @@ def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: boo
 
 def empty(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = None) -> Any:
     """An uninitialised `kk.Array`; with `like=x`, an array of x's library on x's device."""
+    if like is not None and device is None and type(shape) is tuple:  # as every op asks for its results
+        try:
+            create = _creators.get((type(like), shape, dtype)) or _creator(shape, dtype, type(like))
+            is_whole = type(sum(shape)) is int  # as a key, 2.0 equals 2
+        except TypeError:  # the long way words any error
+            create = None
+        if create and is_whole:
+            return create(like)
     return _create(shape, dtype, device, like, zeroed=False)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from kernelkit import _native
@@ -28,6 +29,10 @@ class Adapter(ABC):
     @abstractmethod
     def create(self, like: Any, shape: tuple[int, ...], code: int, zeroed: bool) -> Any:
         """A writable array of this library, on the device of `like`."""
+
+    def creator(self, shape: tuple[int, ...], code: int) -> Callable[[Any], Any]:
+        """`create` with all but `like` settled, for arrays that are made again and again."""
+        return lambda like: self.create(like, shape, code, False)
 
     def current_queue(self, device: base.Device) -> base.Queue:
         """Where the library's pending work on that device is."""

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -100,6 +101,17 @@ class TorchAdapter(Adapter):
             raise OutOfMemoryError(str(error)) from None
         except TypeError as error:  # float64, on MPS
             raise ArgumentError(str(error)) from None
+
+    def creator(self, shape: tuple[int, ...], code: int) -> Callable[[Any], Any]:
+        dtype, strides = _torch_dtype(code), Layout.packed(shape, 1).strides
+
+        def create(like: Any) -> Any:
+            try:  # a third quicker than torch.empty, which has overloads to choose from
+                return torch.empty_strided(shape, strides, dtype=dtype, device=like.device)
+            except (RuntimeError, TypeError):
+                return self.create(like, shape, code, False)  # which words the error
+
+        return create
 
     def wait_for(self, array: Any, writes: bool) -> None:
         torch.mps.synchronize()
