@@ -17,7 +17,9 @@ NAMES = (
     "metal_kernels",
     "metal_compiling",
     "mlx_call",
+    "convolution",
     "atomistic",
+    "recurrent",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -70,7 +70,7 @@ def gated_delta_fused(
     """
     options = state, mask, cu_seqlens, state_out, state_indices, has_state, all_states, out
     plan = _plan_fused(packed, ba, dt_bias, a_exp, eps, *options)
-    return plan.run((packed, packed, packed, ba, ba, dt_bias, a_exp), options)
+    return plan.run((packed, None, None, None, ba, dt_bias, a_exp), options)
 
 
 @memoised
@@ -102,8 +102,8 @@ def _plan_fused(packed: Any, ba: Any, dt_bias: Any, a_exp: Any, eps: Any, *given
     key_heads = keys_and_queries // (2 * width)
     arguments.sizes |= {"Hk": key_heads, "2*Hv": 2 * value_heads}
     ba = arguments.array("ba", ba, "B T 2*Hv")
-    keys, gates = _as_heads(packed, key_heads, width), ba._replace(shape=arguments.shape("B T Hv"))
-    inputs = [keys, keys, _as_heads(packed, value_heads, height), gates, gates]
+    q_and_k = _as_heads(packed, 2 * key_heads, width)
+    inputs = [q_and_k, q_and_k, _as_heads(packed, value_heads, height), ba, ba]
     inputs += arguments.array("dt_bias", dt_bias, "Hv"), arguments.array("a_exp", a_exp, "Hv")
     return _plan_rule(arguments, inputs, None, True, eps, options)
 

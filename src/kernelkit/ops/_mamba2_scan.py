@@ -41,11 +41,18 @@ def mamba2_scan(
     docs/recurrent.md describes the other options.
     """
     options = state, mask, cu_seqlens, state_out, state_indices, has_state, all_states, out
-    return _plan(x, dt, A, B, C, D, dt_bias, dt_limit, *options).run((x, dt, A, B, C, D, dt_bias), options)
+    try:
+        lowest, highest = dt_limit  # here, since a tuple is slow to fingerprint
+    except (TypeError, ValueError):
+        raise Arguments("mamba2_scan").error(f"dt_limit must be a pair of numbers, not {dt_limit!r}") from None
+    inputs = x, dt, A, B, C, D, dt_bias
+    return _plan(*inputs, lowest, highest, *options).run(inputs, options)
 
 
 @memoised
-def _plan(x: Any, dt: Any, A: Any, B: Any, C: Any, D: Any, dt_bias: Any, dt_limit: Any, *options: Any) -> Scan:
+def _plan(
+    x: Any, dt: Any, A: Any, B: Any, C: Any, D: Any, dt_bias: Any, lowest: Any, highest: Any, *options: Any
+) -> Scan:
     arguments = Arguments("mamba2_scan")
     x = arguments.array("x", x, "B T H P")
     dt = arguments.array("dt", dt, "B T H")
@@ -55,10 +62,8 @@ def _plan(x: Any, dt: Any, A: Any, B: Any, C: Any, D: Any, dt_bias: Any, dt_limi
     D = arguments.optional("D", D, "H")
     dt_bias = arguments.optional("dt_bias", dt_bias, "H")
     sharing = heads_sharing(arguments, "B", "H", "G")
-    if not isinstance(dt_limit, tuple | list) or len(dt_limit) != 2:
-        raise arguments.error(f"dt_limit must be a pair of numbers, not {dt_limit!r}")
-    lowest = arguments.number("dt_limit[0]", dt_limit[0])
-    highest = arguments.number("dt_limit[1]", dt_limit[1], minimum=lowest)
+    lowest = arguments.number("dt_limit[0]", lowest)
+    highest = arguments.number("dt_limit[1]", highest, minimum=lowest)
     sequences = Sequences(
         arguments, Options(*options), out_axes="B T H P", out_dtype=x.dtype, state_axes="H P N", state_dtype="float32"
     )

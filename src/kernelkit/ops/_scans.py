@@ -24,7 +24,8 @@ class Tiling(NamedTuple):
 def tiling_for(device_kind: str, height: int, width: int) -> Tiling:
     """It depends on no batch size or length, so those change neither the kernel nor the order of any sum."""
     if device_kind == "cpu":
-        return Tiling(lanes=1, rows=8 if width <= 1024 else 1, run=16, teams=1)
+        # Many rows share the work on a token's vectors. g++ vectorises runs of 32, but unrolls shorter ones first.
+        return Tiling(lanes=1, rows=min(height or 1, 16 if width <= 1024 else 1), run=32, teams=1)
     # 32 values of the state in each thread, and two SIMD groups, were quickest at a width of 128 on an H100.
     lanes = 8 if width <= 64 else 16 if width <= 128 else 32
     return Tiling(lanes, rows=4 if width <= 256 else 2 if width <= 512 else 1, run=4, teams=64 // lanes)

@@ -4,8 +4,8 @@
 //     S = S + beta (v - S k) k^T          move what S recalls for k towards v
 //     y = scale S q
 //
-// L2NORM first divides q and k by their lengths. With FUSED, q, k and v are one array in which they lie side by side.
-// So are beta and g, and those two are still logits:
+// L2NORM first divides q and k by their lengths. With FUSED, k, v and g are null: k and v follow q along the last axis
+// of its array, and g follows beta. Those two are then still logits:
 //
 //     beta = sigmoid(beta)                g = -a_exp softplus(g + dt_bias)
 #include <kernelkit/math.h>
@@ -35,14 +35,11 @@ struct DeltaRule {
 
     template <typename State>
     Readout advance(thread State& S, uint b, long t) const {
-        const long queries = FUSED ? HEADS / SHARING * layout->q.head(WIDTH) : 0;  // how far k lies past q, and v past k
-        const long betas = FUSED ? HEADS * layout->beta.head(1) : 0;
-
         // Every load comes first, so that all are in flight together.
-        const Across key = S.read_across(k + queries, layout->k, b, t);
+        const Across key = S.read_across(k, layout->k, b, t);
         Readout readout = {S.read_across(q, layout->q, b, t), scale, {}};
-        const Down value = S.read_down(v + 2 * queries, layout->v, b, t);
-        float log_decay = S.read_scalar(g + betas, layout->g, b, t);
+        const Down value = S.read_down(v, layout->v, b, t);
+        float log_decay = S.read_scalar(g, layout->g, b, t);
         float rate = S.read_scalar(beta, layout->beta, b, t);
         if (FUSED) {
             const float bias = float(dt_bias[S.head * layout->dt_bias]);
@@ -79,6 +76,12 @@ kernel void gated_delta(const device Tq* q, const device Tk* k, const device Tv*
                         const device bool* mask, const device uchar* cu_seqlens, const device uchar* state_indices,
                         const device bool* has_state, constant SequenceLayout& sequences, constant bool& strides_align,
                         uint group [[threadgroup_position_in_grid]], uint member [[thread_position_in_threadgroup]]) {
+    if (FUSED) {
+        const long queries = HEADS / SHARING * layout.q.head(WIDTH);
+        k = (const device Tk*)(q + queries);
+        v = (const device Tv*)(q + 2 * queries);
+        g = (const device Tg*)(beta + HEADS * layout.beta.head(1));
+    }
     const DeltaRule<L2NORM, FUSED, Tq, Tk, Tv, Tg, Tbeta, Tbias, Ta> rule = {
         q, k, v, g, beta, dt_bias, a_exp, scale, eps, &layout};
     const Scan<Tv> scan = {

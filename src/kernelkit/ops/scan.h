@@ -58,9 +58,10 @@ inline float partial_dot(const thread Across& a, const thread Across& b) {
     for (int c = 0; c < COLUMNS; c += PARTIAL_SUMS) {
         for (int i = 0; i < PARTIAL_SUMS; ++i) sums[i] = metal::fma(a.at[c + i], b.at[c + i], sums[i]);
     }
-    float sum = sums[0];
-    for (int i = 1; i < PARTIAL_SUMS; ++i) sum += sums[i];
-    return sum;
+    for (int left = PARTIAL_SUMS / 2; left > 0; left /= 2) {
+        for (int i = 0; i < left; ++i) sums[i] += sums[i + left];
+    }
+    return sums[0];
 }
 
 // Gives every lane of a team the same totals. Several at once, so that the shuffles' latencies overlap.
