@@ -421,8 +421,7 @@ def test_mlx_arrays_on_an_apple_gpu_go_to_mlx(mx, monkeypatch):
 def test_no_framework_is_imported(run_python):
     script = """
         import sys
-        print(hasattr(kk, "integrations"))
-        from kernelkit.integrations.mlx import metal_kernel
+        print("kernelkit.integrations" in sys.modules)
         kernel = kk.integrations.mlx.metal_kernel("one", [], ["out"], "out[0] = 1;")
         print(*kernel(inputs=[], output_shapes=[()], output_dtypes=["int8"], grid=(1, 1, 1), threadgroup=(1, 1, 1)))
         print(sys.modules.keys() & {"mlx", "torch", "jax", "cupy"})
