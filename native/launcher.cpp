@@ -81,7 +81,7 @@ int read_arguments(PyObject* const* values, std::size_t count, PyObject* const* 
 template <class Filter>
 bool try_routes(const Launcher& self, PyObject* const* values, std::size_t count, PyObject* const* options,
                 Filter is_candidate) {
-    SmallArray<Argument, 16> arguments(count);
+    SmallArray<Argument, 64> arguments(count);
     const int key = read_arguments(values, count, options, arguments.data());
     for (const Route& route : *self.routes) {
         if (!is_candidate(route) || !route.fits(key, arguments.data(), count)) continue;
@@ -102,9 +102,11 @@ bool try_launch(const Launcher& self, PyObject* const* values, std::size_t count
         try_routes(self, values, count, options, [](const Route& route) { return !route.nesting; }))
         return true;
     for (const Route& nested : *self.routes) {
+        if (!nested.nesting) continue;
         std::vector<nb::object> leaves;
-        if (!nested.nesting || !nested.nesting->flatten_items(values, count, leaves)) continue;
-        SmallArray<PyObject*, 32> flat(leaves.size());
+        leaves.reserve(nested.plan->slots.size());
+        if (!nested.nesting->flatten_items(values, count, leaves)) continue;
+        SmallArray<PyObject*, 128> flat(leaves.size());
         for (std::size_t i = 0; i < leaves.size(); ++i) flat[i] = leaves[i].ptr();
         if (try_routes(self, flat.data(), leaves.size(), options,
                        [&](const Route& route) { return &route == &nested; }))

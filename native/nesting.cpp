@@ -15,7 +15,8 @@ Nesting::Nesting(nb::handle description) : is_leaf_(description.is_none()) {
 
 bool Nesting::flatten(PyObject* value, std::vector<nb::object>& leaves) const {
     if (is_leaf_) return leaves.push_back(nb::borrow(value)), true;
-    if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {
+    if (PyTuple_CheckExact(value)) return flatten_items(&PyTuple_GET_ITEM(value, 0), PyTuple_GET_SIZE(value), leaves);
+    if (PyList_CheckExact(value)) {
         const nb::object items = nb::steal(PySequence_Tuple(value));  // a list could change under us
         return flatten_items(&PyTuple_GET_ITEM(items.ptr(), 0), PyTuple_GET_SIZE(items.ptr()), leaves);
     }

@@ -180,7 +180,7 @@ void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& re
     if (count != slots.size()) throw Refusal{"count"};
     SmallArray<std::max_align_t, 32> storage(parameters.size() / sizeof(std::max_align_t) + 1);
     char* packed = static_cast<char*>(std::memcpy(storage.data(), parameters.data(), parameters.size()));
-    SmallArray<Binding, 16> bindings(count);
+    SmallArray<Binding, 64> bindings(count);
     std::size_t bound = 0;
     for (std::size_t i = 0; i < count; ++i) {
         Slot& slot = slots[i];

@@ -16,6 +16,11 @@ from kernelkit.errors import ArgumentError, OutOfMemoryError
 
 torch: Any = sys.modules["torch"]
 _DLPACK_TYPES = {"cpu": 1, "cuda": 2, "mps": 8}
+# What compiled graphs allocate with. These skip the dispatcher, and take a third of the time; they are not public.
+_guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+_current_gpu: Any = getattr(torch._C, "_cuda_getDevice", None)
+_empty_on_gpu = _current_gpu and getattr(_guards, "_empty_strided_cuda", None)
+_empty_on_host = getattr(_guards, "_empty_strided_cpu", None)
 
 
 def owner_of(stream: Any) -> object:
@@ -106,7 +111,13 @@ class TorchAdapter(Adapter):
         dtype, strides = _torch_dtype(code), Layout.packed(shape, 1).strides
 
         def create(like: Any) -> Any:
-            try:  # a third quicker than torch.empty, which has overloads to choose from
+            try:
+                if type(like) is torch.Tensor:
+                    if _empty_on_gpu and like.is_cuda and like.get_device() == _current_gpu():
+                        return _empty_on_gpu(shape, strides, dtype)
+                    if _empty_on_host and like.is_cpu:
+                        return _empty_on_host(shape, strides, dtype)
+                # A third quicker than torch.empty, which has overloads to choose from.
                 return torch.empty_strided(shape, strides, dtype=dtype, device=like.device)
             except (RuntimeError, TypeError):
                 return self.create(like, shape, code, False)  # which words the error
