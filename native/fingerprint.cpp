@@ -1,8 +1,9 @@
 #include "fingerprint.h"
 
-#include <string>
+#include <cstring>
 #include <vector>
 
+#include "small_array.h"
 #include "view.h"
 
 namespace kk {
@@ -10,73 +11,125 @@ namespace {
 
 nb::object* stand_in;  // (value) -> a Buffer for an array, else something hashable. Never destroyed.
 
+// Starts each value's part of a fingerprint. No part is the beginning of another, so parts cannot run together.
+enum Tag : std::int64_t { none, no, yes, integer, real, object, array, overlap };
+
 struct Seen {
-    std::int64_t position;
     int device;
     std::uintptr_t address, first, end;
-    nb::object memory;  // on a device without addresses, what `address` counts from
+    PyObject* memory;  // on a device without addresses, what `address` counts from
 };
 
 class Fingerprint {
 public:
-    Fingerprint() { numbers_.reserve(160); }
+    explicit Fingerprint(std::size_t count) : arrays_(count) { numbers_.reserve(128); }
 
-    void add(nb::handle value, bool may_ask = true) {
+    void add(PyObject* value, bool may_ask = true) {
+        if (add_plain(value)) return;
         Argument argument;
         const std::size_t start = numbers_.size();
-        read_argument(value.ptr(), argument, &numbers_);
+        numbers_.push_back(array);
+        read_argument(value, argument, &numbers_);
         const bool is_array = argument.kind == Argument::Kind::array;
         if (is_array && !(argument.view.flags & View::per_device)) return add_array(argument.view);
         numbers_.resize(start);
-        if (may_ask && argument.kind == Argument::Kind::other && !PyUnicode_CheckExact(value.ptr()))
-            return add((*stand_in)(value), false);
-        numbers_.push_back(-2);
-        if (value.is_none()) return;
-        numbers_.push_back(-3);
-        objects_.append(value.type());
-        objects_.append(value);
+        if (may_ask && argument.kind == Argument::Kind::other && !PyUnicode_CheckExact(value))
+            return add((*stand_in)(nb::handle(value)).ptr(), false);
+        numbers_.push_back(object);
+        objects_.push_back(nb::borrow(nb::handle(value).type()));
+        objects_.push_back(nb::borrow(value));
     }
 
-    nb::tuple finish() {
-        objects_.append(nb::bytes(numbers_.data(), numbers_.size() * sizeof numbers_[0]));
-        return nb::tuple(objects_);
+    // Seven bits to a byte, since hashing the result takes time by the byte.
+    nb::object finish() {
+        SmallArray<char, 2048> bytes(10 * numbers_.size());
+        char* end = bytes.data();
+        for (std::uint64_t number : numbers_) {
+            for (; number >= 128; number >>= 7) *end++ = char(number | 128);
+            *end++ = char(number);
+        }
+        nb::bytes packed(bytes.data(), end - bytes.data());
+        if (objects_.empty()) return packed;
+        nb::list all;
+        for (const nb::object& each : objects_) all.append(each);
+        all.append(packed);
+        return nb::tuple(all);
     }
 
 private:
-    void add_array(const View& view) {
-        const unsigned flags = view.flags & (View::writable | View::only_read | View::unchecked);
-        numbers_.insert(numbers_.end(), {view.device, view.dtype, flags, std::int64_t(view.address % 16),
-                                         reinterpret_cast<std::intptr_t>(view.library), -1});
-        Seen own{std::int64_t(numbers_.size()), view.device, view.address, view.address + view.first,
-                 view.address + view.end, nb::none()};
-        if (view.source != view.object) {  // a Buffer
-            const nb::handle buffer(view.object), allocation = nb::inst_ptr<Buffer>(buffer)->allocation;
-            objects_.append(buffer.type());
-            objects_.append(nb::getattr(buffer, "_layout", nb::none()));
-            if (view.address == std::uintptr_t(nb::inst_ptr<Buffer>(buffer)->offset))
-                own.memory = allocation.attr("handle");
+    bool add_plain(PyObject* value) {
+        if (value == Py_None || value == Py_False || value == Py_True)
+            return numbers_.push_back(value == Py_None ? none : value == Py_True ? yes : no), true;
+        std::int64_t bits;
+        if (PyFloat_CheckExact(value)) {
+            const double number = PyFloat_AS_DOUBLE(value);
+            std::memcpy(&bits, &number, sizeof bits);
+            return append(real, bits), true;
         }
-        for (const Seen& other : arrays_)
-            if (other.device == own.device && other.first < own.end && own.first < other.end &&
-                other.memory.equal(own.memory))
-                numbers_.insert(numbers_.end(), {-4, other.position, std::int64_t(own.address - other.address)});
-        arrays_.push_back(std::move(own));
+        if (!PyLong_CheckExact(value)) return false;
+        int overflow;
+        bits = PyLong_AsLongLongAndOverflow(value, &overflow);
+        return !overflow && (append(integer, bits), true);
     }
 
-    std::vector<std::int64_t> numbers_;  // negative ones that are no stride mark what follows
-    std::vector<Seen> arrays_;
-    nb::list objects_;
+    void add_array(const View& view) {
+        Seen own{view.device, view.address, view.address + view.first, view.address + view.end, nullptr};
+        if (view.source != view.object) {  // a Buffer, whose axes are in its layout
+            const nb::handle buffer(view.object);
+            numbers_.push_back(-1);
+            objects_.push_back(nb::borrow(buffer.type()));
+            objects_.push_back(nb::getattr(buffer, "_layout", nb::none()));
+            if (const Buffer* native = nb::inst_ptr<Buffer>(buffer); view.address == std::uintptr_t(native->offset))
+                own.memory = memories_.emplace_back(native->allocation.attr("handle")).ptr();
+        }
+        const unsigned flags = view.flags & (View::writable | View::only_read | View::unchecked);
+        append(view.device, view.dtype, flags, view.address % 16, reinterpret_cast<std::uintptr_t>(view.library));
+        for (std::size_t i = 0; i < array_count_; ++i)
+            if (const Seen& other = arrays_[i]; share_bytes(other, own))
+                append(overlap, i, own.address - other.address);
+        arrays_[array_count_++] = own;
+    }
+
+    static bool share_bytes(const Seen& a, const Seen& b) {
+        if (a.device != b.device || a.first >= b.end || b.first >= a.end) return false;
+        return a.memory && b.memory ? nb::handle(a.memory).equal(nb::handle(b.memory)) : a.memory == b.memory;
+    }
+
+    template <class... Number>
+    void append(Number... numbers) {
+        (numbers_.push_back(std::int64_t(numbers)), ...);
+    }
+
+    std::vector<std::int64_t> numbers_;
+    std::vector<nb::object> objects_, memories_;
+    SmallArray<Seen, 32> arrays_;
+    std::size_t array_count_ = 0;
 };
+
+// Not through nanobind, which would first gather the arguments in a tuple.
+PyObject* fingerprint_of(PyObject*, PyObject* const* values, Py_ssize_t count) {
+    try {
+        Fingerprint fingerprint(count);
+        for (Py_ssize_t i = 0; i < count; ++i) fingerprint.add(values[i]);
+        return fingerprint.finish().release().ptr();
+    } catch (nb::python_error& error) {
+        return error.restore(), nullptr;
+    } catch (const std::bad_alloc&) {
+        return PyErr_NoMemory();
+    } catch (const std::exception& error) {
+        return PyErr_SetString(PyExc_SystemError, error.what()), nullptr;
+    }
+}
+
+PyMethodDef methods[] = {{"fingerprint", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(fingerprint_of)),
+                          METH_FASTCALL, "A key for a dict that stands for all that checks can see of these values."},
+                         {}};
 
 }  // namespace
 
 void bind_fingerprints(nb::module_& module) {
     module.def("set_stand_in", [](nb::object function) { stand_in = new nb::object(function); });
-    module.def("fingerprint", [](nb::args values) {
-        Fingerprint fingerprint;
-        for (nb::handle value : values) fingerprint.add(value);
-        return fingerprint.finish();
-    });
+    if (PyModule_AddFunctions(module.ptr(), methods)) throw nb::python_error();
 }
 
 }  // namespace kk

@@ -1,4 +1,5 @@
 #include "cpu/binding.h"
+#include "creator.h"
 #include "cuda/driver.h"
 #include "fingerprint.h"
 #include "launcher.h"
@@ -11,6 +12,7 @@ NB_MODULE(_native, module) {
     kk::bind_queues(module);
     kk::bind_views(module);
     kk::bind_fingerprints(module);
+    kk::bind_creators(module);
     kk::bind_plans(module);
     kk::bind_launcher(module);
     kk::cpu::bind(module);

@@ -88,7 +88,7 @@ struct Axes {
         for (int axis = count; axis-- > 0;) {
             const std::int64_t stride = stride_of(axis, view.end);
             (stride < 0 ? view.first : view.end) += stride * (shape[axis] - 1);
-            if (record) record->insert(record->end(), {shape[axis], stride});
+            if (record) record->push_back(shape[axis]), record->push_back(stride);
         }
         if (!view.bytes) view.first = view.end = 0;
     }
@@ -209,6 +209,10 @@ void read_argument(PyObject* object, Argument& argument, std::vector<std::int64_
     argument.view.object = object;
     if (type == &PyLong_Type || type == &PyFloat_Type) {
         argument.kind = type == &PyLong_Type ? Kind::integer : Kind::real;
+        return;
+    }
+    if (object == Py_None || type == &PyBool_Type) {
+        argument.kind = object == Py_None ? Kind::none : Kind::boolean;
         return;
     }
     const TypeInfo info = state->types.get(reinterpret_cast<PyObject*>(type), [&] { return classify(type); });

@@ -1,6 +1,7 @@
 // A CUDA stream as a queue.
 #include <pthread.h>
 
+#include "creator.h"
 #include "cuda/holdings.h"
 #include "gil.h"
 #include "small_array.h"
@@ -55,7 +56,7 @@ public:
         for (std::size_t i = 0; i < launch.binding_count; ++i) {
             const View& view = *launch.bindings[i].view;
             // kernelkit's own memory needs no holding: it is freed in stream order.
-            if (!view.usage) holdings_.hold(view.object, view.bytes);
+            if (!view.usage && !take_if_fresh(view, stream_)) holdings_.hold(view.object, view.bytes);
         }
         after_work();
     }

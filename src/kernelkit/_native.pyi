@@ -98,6 +98,20 @@ class Buffer:
         /,
     ) -> None: ...
 
+class Creator:
+    def __init__(
+        self,
+        plain_type: type,
+        library: Library,
+        on_host: Callable[..., Any] | None,
+        on_current_gpu: Callable[..., Any] | None,
+        current_gpu: Callable[[], int] | None,
+        arguments: tuple[object, ...],
+        otherwise: Callable[[Any], Any],
+        /,
+    ) -> None: ...
+    def create(self, like: Any, /) -> Any: ...
+
 class Strided:
     def __init__(self, array: object, /) -> None: ...
     @property

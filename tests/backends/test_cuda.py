@@ -118,6 +118,17 @@ def test_arrays_live_until_the_launch_ends_and_no_longer(torch):
         time.sleep(0.01)
 
 
+def test_a_fresh_result_is_held_only_by_another_stream(torch):
+    x, side = torch.ones(4, device="cuda"), torch.cuda.Stream()
+    for stream, is_held in ((None, False), (side, True)):
+        y = kk.empty((4,), "f4", like=x)
+        alive = weakref.ref(y)
+        launch(x, y, 4 * SLOW, stream=stream)
+        del y
+        assert (alive() is not None) == is_held
+        assert torch.zeros(4, device="cuda").add_(2).tolist() == [2] * 4
+
+
 def test_dropped_temporaries_do_not_fill_the_device(torch):
     y, size = torch.zeros(4, device="cuda"), 1 << 28
     torch.cuda.reset_peak_memory_stats()

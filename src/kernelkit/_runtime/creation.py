@@ -15,16 +15,28 @@ Shape = int | Sequence[int]
 DeviceSpec = str | devices.Device | None
 
 _CREATORS_KEPT = 1024
-_creators: dict[tuple[type, Any, Any], Callable[[Any], Any]] = {}
+Creator = Callable[[Any], Any]
+_creators: dict[tuple[type, Any, Any], Creator] = {}
+# By the identity of a shape, which an op keeps in its plan: that shape, a dtype, a class of array and their creator.
+_latest_uses: dict[int, tuple[object, object, type, Creator]] = {}
 
 
-def _creator(shape: tuple[int, ...], dtype: Any, kind: type) -> Callable[[Any], Any] | None:
-    adapter = None if issubclass(kind, View) else interop.adapter_for(kind)
-    if adapter is None:
+def _creator(shape: tuple[int, ...], dtype: Any, kind: type) -> Creator | None:
+    """None where only the long way will do, which also words any error."""
+    try:
+        create = _creators.get((kind, shape, dtype))
+    except TypeError:
         return None
-    if len(_creators) >= _CREATORS_KEPT:
-        _creators.clear()
-    create = _creators[kind, shape, dtype] = adapter.creator(read_shape(shape), dtypes.code_of(dtype))
+    if not all(type(extent) is int for extent in shape):  # as a key, 2.0 equals 2
+        return None
+    if create is None:
+        if issubclass(kind, View) or (adapter := interop.adapter_for(kind)) is None:
+            return None
+        create = _creators[kind, shape, dtype] = adapter.creator(read_shape(shape), dtypes.code_of(dtype))
+    for known in (_creators, _latest_uses):
+        if len(known) > _CREATORS_KEPT:
+            known.clear()
+    _latest_uses[id(shape)] = shape, dtype, kind, create
     return create
 
 
@@ -49,12 +61,10 @@ def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: boo
 def empty(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = None) -> Any:
     """An uninitialised `kk.Array`; with `like=x`, an array of x's library on x's device."""
     if like is not None and device is None and type(shape) is tuple:  # as every op asks for its results
-        try:
-            create = _creators.get((type(like), shape, dtype)) or _creator(shape, dtype, type(like))
-            is_whole = type(sum(shape)) is int  # as a key, 2.0 equals 2
-        except TypeError:  # the long way words any error
-            create = None
-        if create and is_whole:
+        known = _latest_uses.get(id(shape))
+        if known and known[1] is dtype and known[2] is type(like):
+            return known[3](like)
+        if create := _creator(shape, dtype, type(like)):
             return create(like)
     return _create(shape, dtype, device, like, zeroed=False)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import kernelkit as kk
 from kernelkit.atomistic._sources import REALS, kernel_for
 from kernelkit.atomistic._units import conversion_factor
-from kernelkit.ops._calls import Arguments, Operand, memoised
+from kernelkit.ops._calls import Arguments, Operand, forward_only
 from kernelkit.ops._gradients import is_mlx_array, is_traced
 from kernelkit.ops._strided import walk
 
@@ -33,7 +33,7 @@ def _split(factor: float, dtype: str) -> tuple[float, float]:
     return math.ldexp(1, half), math.ldexp(factor, -half)
 
 
-@memoised
+@forward_only("convert with out=")
 def _plan(x: Any, out: Any, factor: float) -> _Plan:
     arguments = Arguments("convert")
     source = arguments.array("x", x, None, REALS)

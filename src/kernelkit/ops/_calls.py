@@ -12,19 +12,22 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import kernelkit as kk
+from kernelkit.ops._gradients import is_mlx_array, refuse_traced_by_mlx
 
 FLOATS = ("float32", "float16", "bfloat16")
 INDICES = ("int32", "int64")
 BOOLEANS = ("bool",)
 
 _PLANS_KEPT = 512
+_LARGEST_FLOAT32, _LEAST_NORMAL_FLOAT32 = (2 - 2**-23) * 2.0**127, 2.0**-126
 
 Plan = TypeVar("Plan")
 
 
-def memoised(planner: Callable[..., Plan]) -> Callable[..., Plan]:
+def memoised(planner: Callable[..., Plan], forward_only: str | None = None) -> Callable[..., Plan]:
     """Runs the planner once for each fingerprint of its arguments. A plan must hold none of the arrays."""
     plans: dict[Hashable, Plan] = {}
+    plans_for_mlx: dict[Hashable, Plan] = {}  # apart, so that only such calls pay for their extra check
     fingerprint = kk.fingerprint
 
     def plan_for(*values: Any) -> Plan:
@@ -33,13 +36,24 @@ def memoised(planner: Callable[..., Plan]) -> Callable[..., Plan]:
             plan = plans.get(key)
         except TypeError:  # the planner can say which argument is to blame
             return planner(*values)
-        if plan is None:
-            if len(plans) >= _PLANS_KEPT:
-                plans.clear()  # one step, so threads need no lock
-            plan = plans[key] = planner(*values)
+        if plan is not None:
+            return plan
+        known = plans
+        if forward_only and any(map(is_mlx_array, values)):
+            refuse_traced_by_mlx(forward_only, values)
+            known = plans_for_mlx
+        if (plan := known.get(key)) is None:
+            if len(known) >= _PLANS_KEPT:
+                known.clear()  # one step, so threads need no lock
+            plan = known[key] = planner(*values)
         return plan
 
     return plan_for
+
+
+def forward_only(op: str) -> Callable[[Callable[..., Plan]], Callable[..., Plan]]:
+    """`memoised`, for an op whose results should have a gradient, and do not."""
+    return lambda planner: memoised(planner, op)
 
 
 def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
@@ -65,7 +79,8 @@ class Operand(NamedTuple):
         axes = list(zip(self.shape, self.strides, packed_strides(self.shape), strict=True))[first_axis:]
         return 0 in self.shape or all(extent == 1 or stride == packed for extent, stride, packed in axes)
 
-    def overlaps_itself(self) -> bool:
+    def may_overlap_itself(self) -> bool:
+        """False if each axis steps over all the finer ones, as those of any slice or transposition do."""
         reach = 0
         for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
             if extent > 1 and stride <= reach:
@@ -146,9 +161,9 @@ class Arguments:
             return
         if not self._arrays[name].writable:
             raise self.error(f"{name} is written, but it is read-only; kk.empty(..., like=x) makes a writable array")
-        if operand.overlaps_itself():
+        if operand.may_overlap_itself():
             raise self.error(
-                f"{name} is written, so its elements must not overlap, but its strides are {operand.strides}"
+                f"{name} is written, so its axes must not overlap or interleave, but its strides are {operand.strides}"
             )
         for other in self._arrays:
             overlap = "none" if other == name else self.overlap(name, other)
@@ -169,10 +184,19 @@ class Arguments:
     def number(self, name: str, value: Any, minimum: float = -math.inf) -> float:
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise self.error(f"{name} must be a number, not {type(value).__name__}")
+        if _LARGEST_FLOAT32 < abs(value) < math.inf:  # type: ignore[operator]
+            raise self.error(f"{name} is beyond the range of float32")
         if not float(value) >= minimum:
             wanted = "a number" if minimum == -math.inf else f"at least {minimum:g}"
             raise self.error(f"{name} must be {wanted}, not {value}")
         return float(value)
+
+    def epsilon(self, name: str, value: Any) -> float:
+        """One that the kernel would see as 0 would no longer keep a division finite."""
+        number = self.number(name, value, minimum=0)
+        if 0 < number < _LEAST_NORMAL_FLOAT32:
+            raise self.error(f"{name} must be 0 or at least {_LEAST_NORMAL_FLOAT32:.2g}, not {value}")
+        return number
 
     def flag(self, name: str, value: Any) -> bool:
         if not isinstance(value, bool | _numpy_dtype(bool).type):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import kernelkit as kk
 from kernelkit import strided
-from kernelkit.ops._calls import Arguments, memoised
+from kernelkit.ops._calls import Arguments, forward_only
 from kernelkit.ops._sequences import Options, Sequences
 
 _MOST_TAPS_IN_REGISTERS = 8
@@ -61,14 +61,14 @@ def causal_conv(
     """
     options = state, mask, cu_seqlens, state_out, state_indices, has_state, all_states, out
     kernel, layout, sequences, grid, block = _plan(x, weight, bias, activation, *options)
-    results, buffers = sequences.buffers(x, *options)
+    results, buffers = sequences.buffers(x, options)
     kernel(
         strided(x), strided(weight), None if bias is None else strided(bias), layout, *buffers, grid=grid, block=block
     )
     return results
 
 
-@memoised
+@forward_only("causal_conv")
 def _plan(x: Any, weight: Any, bias: Any, activation: Any, *rest: Any) -> _Convolution:
     arguments, options = Arguments("causal_conv"), Options(*rest)
     x = arguments.array("x", x, "B T C")

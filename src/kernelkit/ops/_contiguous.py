@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import kernelkit as kk
-from kernelkit.ops._calls import Arguments, Operand, memoised, packed_strides
+from kernelkit.ops._calls import Arguments, Operand, forward_only, packed_strides
+from kernelkit.ops._gradients import is_traced
 from kernelkit.ops._strided import PACK_BYTES, WORDS, Walk, walk
 
 _PROGRAM = kk.program(Path(__file__).with_name("contiguous.metal"))
@@ -47,7 +48,7 @@ def _by_tiles(path: Walk, result: Operand) -> _Plan | None:
     return _Plan(result, kernel, (((*outer, rows, columns),),), {"grid": tiles, "block": _TILE_THREADS})
 
 
-@memoised
+@forward_only("contiguous")
 def _plan(x: Any, out: Any) -> _Plan | bool:
     """False if there is nothing to copy."""
     arguments = Arguments("contiguous")
@@ -67,6 +68,9 @@ def contiguous(x: Any, *, out: Any = None) -> Any:
     plan = _plan(x, out)
     if isinstance(plan, bool):
         return x if out is None else out
+    for name, value in (("x", x), ("out", out)):
+        if getattr(value, "requires_grad", False) and is_traced(value):
+            raise Arguments("contiguous").error(f"{name} requires a gradient; use .detach() or torch.no_grad()")
     if out is None:
         out = kk.empty(plan.result.shape, plan.result.dtype, like=x)
     plan.kernel(kk.strided(x), kk.strided(out), *plan.scalars, **plan.geometry)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kernelkit.ops._calls import Arguments, Operand, memoised
+from kernelkit.ops._calls import Arguments, Operand, forward_only
 from kernelkit.ops._scans import Scan, heads_sharing
 from kernelkit.ops._sequences import Options, Sequences
 
@@ -73,7 +73,7 @@ def gated_delta_fused(
     return plan.run((packed, None, None, None, ba, dt_bias, a_exp), options)
 
 
-@memoised
+@forward_only("gated_delta")
 def _plan(q: Any, k: Any, v: Any, g: Any, beta: Any, scale: Any, l2norm: Any, eps: Any, *options: Any) -> Scan:
     arguments = Arguments("gated_delta")
     inputs = [
@@ -88,7 +88,7 @@ def _plan(q: Any, k: Any, v: Any, g: Any, beta: Any, scale: Any, l2norm: Any, ep
     return _plan_rule(arguments, inputs, scale, arguments.flag("l2norm", l2norm), eps, Options(*options))
 
 
-@memoised
+@forward_only("gated_delta_fused")
 def _plan_fused(packed: Any, ba: Any, dt_bias: Any, a_exp: Any, eps: Any, *given: Any) -> Scan:
     arguments, options = Arguments("gated_delta_fused"), Options(*given)
     packed = arguments.array("packed", packed, "B T 2*Hk*Dk+Hv*Dv")
@@ -120,7 +120,7 @@ def _plan_rule(
     v, fused = inputs[2], inputs[-1].given
     sharing = heads_sharing(arguments, "packed" if fused else "q", "Hv", "Hk")
     scale = max(arguments.sizes["Dk"], 1) ** -0.5 if scale is None else arguments.number("scale", scale)
-    eps = arguments.number("eps", eps, minimum=0)
+    eps = arguments.epsilon("eps", eps)
     sequences = Sequences(
         arguments, options, out_axes="B T Hv Dv", out_dtype=v.dtype, state_axes="Hv Dv Dk", state_dtype="float32"
     )

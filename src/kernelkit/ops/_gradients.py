@@ -3,11 +3,25 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from typing import Any
+
+import kernelkit as kk
 
 
 def is_mlx_array(x: object) -> bool:
     return isinstance(x, getattr(sys.modules.get("mlx.core"), "array", ()))
+
+
+def refuse_traced_by_mlx(op: str, values: Iterable[object]) -> None:
+    """A result made outside MLX has no tie to its inputs, so MLX would give a gradient of zero."""
+    mx = sys.modules["mlx.core"]
+    for value in filter(is_mlx_array, values):
+        try:
+            # MLX has no way to ask whether an array is being traced, but it refuses this for one that is.
+            mx.async_eval(mx.stop_gradient(value))
+        except ValueError:
+            raise kk.UnsupportedError(f"{op} is forward-only, and MLX is tracing one of its arguments") from None
 
 
 def detached(x: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from kernelkit.ops._calls import Arguments, memoised
+from kernelkit.ops._calls import Arguments, forward_only
 from kernelkit.ops._scans import Scan, heads_sharing
 from kernelkit.ops._sequences import Options, Sequences
 
@@ -49,7 +49,7 @@ def mamba2_scan(
     return _plan(*inputs, lowest, highest, *options).run(inputs, options)
 
 
-@memoised
+@forward_only("mamba2_scan")
 def _plan(
     x: Any, dt: Any, A: Any, B: Any, C: Any, D: Any, dt_bias: Any, lowest: Any, highest: Any, *options: Any
 ) -> Scan:

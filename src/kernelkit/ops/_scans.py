@@ -72,7 +72,7 @@ class Scan:
         macros |= sequences.trim(states_in_c_order=dense)
         types = {name: each.dtype for name, each in inputs.items()}
         self._kernel = _kernel(source, tuple(macros.items())).specialize(**flags, **types)
-        self._constants = (*numbers, (*layout, *(each.strides[0] for each in by_head)))
+        self._numbers, self._layout = numbers, (*layout, *(each.strides[0] for each in by_head))
         self._sequences = sequences
         outer = (
             *across[0].strides[:2],
@@ -86,10 +86,17 @@ class Scan:
         self._block = tiling.teams * tiling.lanes
 
     def run(self, inputs: Sequence[Any], options: tuple[Any, ...]) -> tuple[Any, ...]:
-        results, buffers = self._sequences.buffers(inputs[0], *options)
+        results, buffers = self._sequences.buffers(inputs[0], options)
         if self._is_strided:
             inputs = with_any_strides(inputs)
-        self._kernel(*inputs, *self._constants, *buffers, self._strides_align, grid=self._grid, block=self._block)
+        # Spelled out, since a call with both a star and keywords takes half a microsecond longer.
+        (a, b, c, d, e, f, g), (first, second) = inputs, self._numbers
+        out, state, state_out, history, mask, cu_seqlens, indices, has_state, sequences = buffers
+        self._kernel(
+            a, b, c, d, e, f, g, first, second, self._layout,
+            out, state, state_out, history, mask, cu_seqlens, indices, has_state, sequences, self._strides_align,
+            grid=self._grid, block=self._block,
+        )  # fmt: skip
         return results
 
 

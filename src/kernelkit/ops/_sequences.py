@@ -94,19 +94,9 @@ class Sequences:
         self._layout = (tokens, state[:strides], state_out[:strides], given, in_place, *options * self._has_options)
         return {"SEQUENCE_OPTIONS": int(self._has_options), "STATE_STRIDES": strides}
 
-    def buffers(
-        self,
-        like: Any,
-        state: Any,
-        mask: Any,
-        cu_seqlens: Any,
-        state_out: Any,
-        state_indices: Any,
-        has_state: Any,
-        all_states: Any,
-        out: Any,
-    ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    def buffers(self, like: Any, options: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Allocates what is missing. Gives the op's results, and the kernel's last arguments."""
+        state, mask, cu_seqlens, state_out, state_indices, has_state, all_states, out = options
         if out is None:
             out = kk.empty(self.out.shape, self.out.dtype, like=like)
         if state_out is None:

@@ -48,6 +48,9 @@ def refused(layer, changes, message):
         (DELTA, {"state": zeros(2, 6, 36, 5)}, "state must have the shape [B, Hv, Dv, Dk] = [2, 6, 5, 36]"),
         (DELTA, {"scale": "1"}, "scale must be a number, not str"),
         (DELTA, {"eps": -1}, "eps must be at least 0, not -1"),
+        (DELTA, {"eps": 1e-50}, "eps must be 0 or at least 1.2e-38, not 1e-50"),
+        (DELTA, {"scale": 1e300}, "scale is beyond the range of float32"),
+        (MAMBA, {"dt_limit": (0, 10**400)}, "dt_limit[1] is beyond the range of float32"),
         (DELTA, {"l2norm": "yes"}, "l2norm must be True or False, not str"),
         (FUSED, {"state": None}, "state must be an array"),
         (FUSED, {"packed": zeros(2, 3, 175)}, "packed must be 2*Hk*Dk+Hv*Dv = 72*Hk+30, going by state, not 175"),
@@ -136,3 +139,24 @@ def test_a_tensor_that_needs_a_gradient(device):
         assert_exact(MAMBA.op(**inputs), want)
     with pytest.raises(kk.ArgumentError, match=r"mamba2_scan.*\bA\b.*gradient"):
         MAMBA.op(**inputs)
+
+
+def test_mlx_never_gets_a_gradient_of_zero():
+    mx = pytest.importorskip("mlx.core")
+    x, weight = mx.ones((1, 3, 4)), mx.ones((4, 2))
+    inputs = {name: mx.array(value) for name, value in MAMBA.inputs(2, 3).items()}
+    for op, function, at in (
+        ("causal_conv", lambda weight: kk.ops.causal_conv(x, weight)[0], weight),
+        ("contiguous", lambda x: kk.ops.contiguous(x.T), weight),
+        ("mamba2_scan", lambda A: MAMBA.op(**inputs | {"A": A})[0], inputs["A"]),
+    ):
+        assert function(at).size  # so that the plan is known
+        with pytest.raises(kk.UnsupportedError, match=f"{op} is forward-only"):
+            mx.grad(lambda value, function=function: function(value).sum())(at)
+    assert mx.grad(lambda value: value.sum() * kk.ops.equal(value, weight))(weight).tolist() == [[1, 1]] * 4
+
+
+def test_contiguous_names_the_tensor_that_needs_a_gradient():
+    x = pytest.importorskip("torch").ones(2, 3, requires_grad=True)
+    with pytest.raises(kk.ArgumentError, match=r"^contiguous: x requires a gradient"):
+        kk.ops.contiguous(x.T)

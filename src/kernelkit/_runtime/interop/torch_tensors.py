@@ -18,8 +18,8 @@ torch: Any = sys.modules["torch"]
 _DLPACK_TYPES = {"cpu": 1, "cuda": 2, "mps": 8}
 # What compiled graphs allocate with. These skip the dispatcher, and take a third of the time; they are not public.
 _guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
-_current_gpu: Any = getattr(torch._C, "_cuda_getDevice", None)
-_empty_on_gpu = _current_gpu and getattr(_guards, "_empty_strided_cuda", None)
+_current_gpu = getattr(torch._C, "_cuda_getDevice", None)
+_empty_on_gpu = getattr(_guards, "_empty_strided_cuda", None)
 _empty_on_host = getattr(_guards, "_empty_strided_cpu", None)
 
 
@@ -112,17 +112,13 @@ class TorchAdapter(Adapter):
 
         def create(like: Any) -> Any:
             try:
-                if type(like) is torch.Tensor:
-                    if _empty_on_gpu and like.is_cuda and like.get_device() == _current_gpu():
-                        return _empty_on_gpu(shape, strides, dtype)
-                    if _empty_on_host and like.is_cpu:
-                        return _empty_on_host(shape, strides, dtype)
                 # A third quicker than torch.empty, which has overloads to choose from.
                 return torch.empty_strided(shape, strides, dtype=dtype, device=like.device)
             except (RuntimeError, TypeError):
                 return self.create(like, shape, code, False)  # which words the error
 
-        return create
+        shortcuts = _empty_on_host, _empty_on_gpu, _current_gpu
+        return _native.Creator(torch.Tensor, self.library, *shortcuts, (shape, strides, dtype), create).create
 
     def wait_for(self, array: Any, writes: bool) -> None:
         torch.mps.synchronize()
