@@ -116,6 +116,23 @@ def test_integers_take_tolerances():
     assert "1 of 2" in failure(assert_close, np.uint8([0, 5]), np.uint8([255, 6]), atol=1)
 
 
+def test_nothing_overflows_near_the_largest_number():
+    for got, want, rtol in ((0j, 1.5e308 + 1.5e308j, 1e-12), (1e308, -1e308, 1.9)):
+        with pytest.raises(AssertionError, match="1 of 1"):
+            assert_close(np.array([got]), np.array([want]), rtol=rtol)
+    assert_close(np.array([1e308]), np.array([-1e308]), rtol=2)
+
+
+def test_lists_keep_every_bit_of_their_integers():
+    got = np.array([2**63 + 1, 1], np.uint64)
+    assert_exact(got, [2**63 + 1, 1])
+    for want, words in (([2**63, 1], "1 of 2"), ([[1], [1, 2]], "different lengths")):
+        with pytest.raises(AssertionError, match=words):
+            assert_exact(got, want)
+    with pytest.raises(kk.ArgumentError, match="finite"):
+        pattern(3, "float32", low=0, high=10**400)
+
+
 def test_complex_parts_are_measured_against_the_modulus():
     assert_close(np.complex64(1000 + 1e-3j), 1000)
     assert "got  (1+2j)" in failure(assert_close, np.complex64(1 + 2j), np.complex128(1 - 2j))

@@ -120,6 +120,7 @@ def test_an_empty_unit_stands_for_any():
         ("eV / angstroem", 5, "the nearest is 'angstrom'"),
         ("hartee", 0, "the nearest is 'Hartree'"),
         ("nan", 0, "unknown name"),
+        ("\N{FULLWIDTH LATIN CAPITAL LETTER M}eV", 0, "prefix mega"),
         ("MeV", 0, "prefix mega, but the known unit is 'meV', with milli"),
         ("1/mPa", 2, "prefix milli, but the known unit is 'MPa', with mega"),
         ("Mm", 0, "prefix mega"),

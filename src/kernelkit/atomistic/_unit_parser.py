@@ -128,7 +128,7 @@ class _Parser:
         return unit
 
     def _named(self, token: _Token) -> Unit:
-        folded, prefix = _folded(token.text), token.text[0]
+        folded, prefix = _folded(token.text), unicodedata.normalize("NFKC", token.text)[0]
         name = _SPELLINGS.get(folded)
         if name is None:
             (nearest,) = difflib.get_close_matches(folded, _SPELLINGS, n=1, cutoff=0)

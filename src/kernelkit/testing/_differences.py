@@ -56,11 +56,14 @@ def _integer_gaps(got: Values, want: Values, tolerance: Tolerance) -> Gaps:
     return Gaps((gap > tolerance.atol + tolerance.rtol * abs(want)) & (gap > tolerance.ulps), gap, gap)
 
 
-def _real_gaps(got: Values, want: Values, size: Values, pair: Pair, tolerance: Tolerance) -> Gaps:
+def _real_gaps(got: Values, want: Values, whole: Values, pair: Pair, tolerance: Tolerance) -> Gaps:
     dtype = _coarser(pair)
     finite = np.isfinite(got) & np.isfinite(want)
     ulps = np.where(finite, ulps_between(got, want, dtype), np.inf)
-    gap, allowed = np.abs(got - want), tolerance.atol + tolerance.rtol * size
+    # Near the largest number, a gap and what is allowed could both overflow.
+    scale = np.where(np.isinf(got - want), 0.5, 1)
+    parts = (tolerance.rtol * scale * np.where(np.isfinite(part), part, 0) for part in (whole.real, whole.imag))
+    gap, allowed = np.abs(got * scale - want * scale), tolerance.atol * scale + np.hypot(*parts)
     right = finite & ((gap <= allowed) | (ulps <= tolerance.ulps))
     same = (got == want) | (np.isnan(got) & np.isnan(want))
     if dtype == pair.got.dtype:
@@ -77,11 +80,10 @@ def _gaps(got: Values, want: Values, pair: Pair, tolerance: Tolerance) -> Gaps:
     if got.dtype.kind in "iu":
         return _integer_gaps(got, want, tolerance)
     want = want.astype(np.result_type(got, want))
-    size = np.hypot(*(np.where(np.isfinite(part), part, 0) for part in (want.real, want.imag)))
-    real = _real_gaps(got.real, want.real, size, pair, tolerance)
+    real = _real_gaps(got.real, want.real, want, pair, tolerance)
     if got.dtype.kind != "c":
         return real
-    return Gaps(*map(np.maximum, real, _real_gaps(got.imag, want.imag, size, pair, tolerance)))
+    return Gaps(*map(np.maximum, real, _real_gaps(got.imag, want.imag, want, pair, tolerance)))
 
 
 def _show(values: Values, index: tuple[int, ...], with_bits: bool) -> str:

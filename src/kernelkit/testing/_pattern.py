@@ -50,11 +50,18 @@ def _reals(bits: Values, low: float, high: float, dtype: DType) -> Values:
     return values + 0.0  # whether clip keeps a negative zero depends on the machine
 
 
+def _is_finite(number: float) -> bool:
+    try:
+        return math.isfinite(number)
+    except OverflowError:
+        return False
+
+
 def pattern(shape: int | Sequence[int], dtype: Any, *, seed: int = 0, low: float = -1, high: float = 1) -> Values:
     """A NumPy array of values spread evenly from `low` to `high`, both included, and the same everywhere."""
     if not isinstance(seed, numbers.Integral):
         raise kk.ArgumentError(f"pattern: seed must be an integer, not {seed!r}")
-    if not all(isinstance(end, numbers.Real) and math.isfinite(end) for end in (low, high)):
+    if not all(isinstance(end, numbers.Real) and _is_finite(end) for end in (low, high)):
         raise kk.ArgumentError(f"pattern: low and high must be finite numbers, not {low!r} and {high!r}")
     result: Values = kk.empty(shape, dtype, like=np.empty(0))
     kind = kind_of(result.dtype)

@@ -51,6 +51,19 @@ def _is_untyped(value: object) -> bool:
     return isinstance(value, int | float | complex) and not isinstance(value, np.generic)
 
 
+def _numbers_as_written(numbers: Any, path: str) -> Values:
+    try:
+        values = np.asarray(numbers)
+    except ValueError:
+        raise Mismatch(path, "got an array, want rows of different lengths") from None
+    # NumPy makes floats of integers if only some need all 64 bits.
+    if values.dtype.kind == "f" and values.size:
+        items = np.asarray(numbers, object)
+        if all(isinstance(item, int) and item >= 0 for item in items.flat):
+            return items.astype(np.uint64)
+    return values
+
+
 def _parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, Mapping):
         return {f"[{key!r}]": part for key, part in value.items()}
@@ -81,7 +94,8 @@ def pairs(got: Any, want: Any, path: str = "") -> Iterator[Pair]:
     untyped = _is_untyped(want)
     if got is None or want is None or got_parts is not None or (want_parts is not None and not untyped):
         raise Mismatch(path, f"got {_outline(got)}, want {_outline(want)}")
-    got_values, want_values = to_numpy(got), to_numpy(want)
+    got_values = to_numpy(got)
+    want_values = _numbers_as_written(want, path) if untyped else to_numpy(want)
     if untyped and not want_values.ndim:
         want_values = np.broadcast_to(want_values, got_values.shape)
     if got_values.shape != want_values.shape:
