@@ -51,7 +51,7 @@ def test_specializations_are_memoised():
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        ({"TILE": 4}, "no template parameter, scalar parameter or macro 'TILE'.*T, N, NEGATE"),
+        ({"TILE": 4}, "no template parameter, function constant, scalar parameter or macro 'TILE'.*T, N, NEGATE"),
         ({"fixed": 4}, "'fixed'"),
         ({"T": 4}, "is a type"),
         ({"N": 1.5}, "takes an integer"),

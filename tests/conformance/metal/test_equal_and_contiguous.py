@@ -170,7 +170,8 @@ def test_refusals():
         (lambda: ops.contiguous(x, out=x.T), "out may be x itself"),
         (lambda: ops.contiguous(x, out=np.empty((4, 3), "f4")), r"out must have the shape \[4, 4\], not \[4, 3\]"),
         (lambda: ops.contiguous(x, out=np.empty((4, 4), "i4")), "out must be float32, not int32"),
-        (lambda: ops.contiguous(x, out=np.broadcast_to(x[0].copy(), (4, 4))), "must not overlap"),
+        (lambda: ops.contiguous(x, out=np.broadcast_to(x[0].copy(), (4, 4))), "read-only"),
+        (lambda: ops.contiguous(x, out=np.lib.stride_tricks.as_strided(x.copy(), strides=(0, 4))), "must not overlap"),
     ]:
         with pytest.raises(kk.ArgumentError, match=message):
             call()
