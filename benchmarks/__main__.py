@@ -20,6 +20,8 @@ NAMES = (
     "convolution",
     "atomistic",
     "recurrent",
+    "streams",
+    "stress",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -20,6 +20,12 @@ auto take_gil(Take take) {
     return result;
 }
 
+// Only that thread runs signal handlers.
+inline bool is_main_thread() {
+    const nanobind::object main = nanobind::module_::import_("threading").attr("main_thread")().attr("ident");
+    return nanobind::cast<unsigned long>(main) == PyThread_get_thread_ident();
+}
+
 // `work` must not throw.
 template <class Work>
 auto without_gil(Work work) {

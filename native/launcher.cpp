@@ -11,6 +11,7 @@
 #include "nesting.h"
 #include "plan.h"
 #include "refusal.h"
+#include "scope.h"
 #include "small_array.h"
 
 namespace kk {
@@ -24,7 +25,7 @@ struct Route {
     std::optional<Nesting> nesting;  // of the arguments, if some are structs
 
     bool fits(int device, const Argument* arguments, std::size_t count) const {
-        if (plan->device_key != device || plan->slots.size() != count) return false;
+        if (plan->site.key != device || plan->slots.size() != count) return false;
         for (std::size_t i = 0; i < positions.size(); ++i) {
             const Argument& argument = arguments[positions[i]];
             if (argument.kind != Argument::Kind::array || argument.view.dtype != dtypes[i]) return false;
@@ -73,8 +74,15 @@ int read_arguments(PyObject* const* values, std::size_t count, PyObject* const* 
         if (key != any_device && key != arguments[i].view.device) return any_device;
         key = arguments[i].view.device;
     }
-    // A stream takes host arrays to its own device.
-    return options[stream] && key >> 16 == dlpack::cpu ? any_device : key;
+    return key;
+}
+
+// Whether a stream takes a launch with only host arrays to another device.
+bool leaves_the_host(PyObject* const* options, const StreamBase* named) {
+    if (options[stream]) return !named;
+    if (options[device]) return false;
+    const StreamBase* current = current_stream(any_device);
+    return current && current->device >> 16 != dlpack::cpu;
 }
 
 // Tries the routes that `is_candidate` picks, on flat arguments.
@@ -83,13 +91,18 @@ bool try_routes(const Launcher& self, PyObject* const* values, std::size_t count
                 Filter is_candidate) {
     SmallArray<Argument, 64> arguments(count);
     const int key = read_arguments(values, count, options, arguments.data());
+    const StreamBase* named = options[stream] ? as_stream(options[stream]) : nullptr;
+    if ((named && named->device != key) || (key >> 16 == dlpack::cpu && leaves_the_host(options, named))) return false;
     for (const Route& route : *self.routes) {
         if (!is_candidate(route) || !route.fits(key, arguments.data(), count)) continue;
         Plan& plan = *route.plan;
-        const nb::object queue =
-            options[stream] ? state->queue_of(nb::handle(options[stream]), plan.device) : nb::object();
+        QueueRef foreign;
+        if (options[stream] && !named)
+            foreign = QueueRef(state->queue_of(nb::handle(options[stream]), plan.site.device));
         plan.run(arguments.data(), count, {options[grid], options[threads], options[block], options[shared]},
-                 queue.ptr());
+                 named           ? &named->queue
+                 : foreign.queue ? &foreign
+                                 : nullptr);
         return true;
     }
     return false;

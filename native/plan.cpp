@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "recording.h"
 #include "refusal.h"
+#include "scope.h"
 #include "small_array.h"
 
 namespace kk {
@@ -15,6 +17,9 @@ namespace {
 // Counted only once somebody has asked, since reaching a thread-local variable takes a call.
 bool counting_launches = false;
 thread_local std::uint64_t launches_by_this_thread = 0;
+
+// (device, queue, stored launch), which runs every launch while there is one.
+PyObject* observer = nullptr;
 
 bool accepts(Slot& slot, std::uint32_t dtype) {
     if (std::find(slot.accepted.begin(), slot.accepted.end(), dtype) != slot.accepted.end()) return true;
@@ -56,101 +61,12 @@ bool reads_what_it_writes(const Binding* bindings, std::size_t count) {
     return false;
 }
 
-QueueRef current_queue(const Plan& plan, const Library& library) {
-    void* stream;
-    if (library.exchange &&
-        !library.exchange->current_stream(plan.device_key >> 16, plan.device_key & 0xffff, &stream)) {
-        if (!stream) return plan.default_queue;
-        const nb::object handle = nb::steal(PyLong_FromVoidPtr(stream));
-        if (PyObject* known = PyDict_GetItem(plan.queues.ptr(), handle.ptr())) return QueueRef(known);
-    }
-    PyErr_Clear();
-    return QueueRef(library.current_queue(plan.device));
-}
-
-// Chooses the launch's queue, and orders it with the pending and later work on each argument.
-class Ordering {
-public:
-    Ordering(const Plan& plan, const Launch& launch, PyObject* chosen) : launch_(launch), chosen_(chosen) {
-        if (chosen) queue_ = QueueRef(chosen);
-        if (plan.device_key >> 16 != dlpack::cpu) follow_libraries(plan);
-        if (!queue_.queue) queue_ = plan.default_queue;
-        for (std::size_t i = 0; i < launch.binding_count; ++i)
-            if (Usage* usage = launch.bindings[i].view->usage) usage->use(queue_, launch.bindings[i].written);
-        for (const auto& [usage, written] : plan.variables) usage->use(queue_, written);
-    }
-
-    Queue& queue() { return *queue_.queue; }
-    nb::handle queue_object() { return queue_.object; }
-
-    void after_launch() {
-        // Whoever names a stream orders the libraries' later work themselves.
-        if (!chosen_)
-            for (const QueueRef& other : others_) other.queue->follow(queue());
-        if (host_waits_) queue().synchronize();
-    }
-
-private:
-    void follow_libraries(const Plan& plan) {
-        const Library* last = nullptr;
-        std::vector<const Library*> streamless;
-        for (std::size_t i = 0; i < launch_.binding_count; ++i) {
-            const View& view = *launch_.bindings[i].view;
-            if (!view.library) continue;
-            if (view.library->before_launch) view.library->before_launch(nb::handle(view.source));
-            host_waits_ |= view.library->unknown_stream && launch_.bindings[i].written;
-            if (view.library == last || !view.library->current_queue) continue;
-            last = view.library;
-            if (last->unknown_stream) streamless.push_back(last);
-            else join(current_queue(plan, *last));
-        }
-        for (const Library* library : streamless) {
-            const QueueRef theirs = current_queue(plan, *library);
-            if (!queue_.queue) queue_ = theirs;
-            if (theirs.queue != queue_.queue) queue().follow(*theirs.queue);
-        }
-    }
-
-    void join(QueueRef theirs) {
-        if (!queue_.queue) {
-            queue_ = std::move(theirs);
-        } else if (theirs.queue != queue_.queue) {
-            queue().follow(*theirs.queue);
-            others_.push_back(std::move(theirs));
-        }
-    }
-
-    const Launch& launch_;
-    QueueRef queue_;
-    std::vector<QueueRef> others_;
-    bool chosen_, host_waits_ = false;
-};
-
-void mark_written(const Launch& launch) {
-    const Library* library = nullptr;
-    nb::object arrays;
-    for (std::size_t i = 0; i < launch.binding_count; ++i) {
-        const View& view = *launch.bindings[i].view;
-        if (!launch.bindings[i].written || !view.library || !view.library->mark_written) continue;
-        if (view.library != library) {
-            if (library) library->mark_written(arrays);
-            library = view.library;
-            arrays = nb::list();
-        }
-        PyList_Append(arrays.ptr(), view.source);
-    }
-    if (library) library->mark_written(arrays);
-}
-
-void init_plan(Plan* self, nb::object device, int device_key, nb::handle default_queue, nb::dict queues,
-               nb::object function, std::vector<Slot> slots, nb::bytes parameters,
-               std::vector<std::uint32_t> parameter_offsets, Extent grid, Extent block, std::int64_t threads,
-               std::int64_t shared_bytes) {
-    new (self) Plan{device,
+void init_plan(Plan* self, nb::object name, const Site& site, nb::object function, std::vector<Slot> slots,
+               nb::bytes parameters, std::vector<std::uint32_t> parameter_offsets, Extent grid, Extent block,
+               std::int64_t threads, std::int64_t shared_bytes) {
+    new (self) Plan{name,
+                    site,
                     function,
-                    device_key,
-                    QueueRef(default_queue),
-                    queues,
                     nb::cast<Function*>(function),
                     slots,
                     {parameters.c_str(), parameters.size()},
@@ -163,7 +79,9 @@ void run_plan(Plan& self, nb::list values, nb::handle grid, nb::handle threads, 
     const auto given = [](nb::handle value) { return value.is_none() ? nullptr : value.ptr(); };
     SmallArray<Argument, 16> arguments(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) read_argument(PyList_GET_ITEM(values.ptr(), i), arguments[i]);
-    self.run(arguments.data(), values.size(), {given(grid), given(threads), given(block), given(shared)}, given(queue));
+    const QueueRef named = given(queue) ? QueueRef(queue) : QueueRef();
+    self.run(arguments.data(), values.size(), {given(grid), given(threads), given(block), given(shared)},
+             named.queue ? &named : nullptr);
 }
 
 nb::bytes pack_one(SlotKind kind, unsigned size, nb::handle value) {
@@ -176,7 +94,7 @@ nb::bytes pack_one(SlotKind kind, unsigned size, nb::handle value) {
 
 }  // namespace
 
-void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& request, PyObject* queue) {
+void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& request, const QueueRef* queue) {
     if (count != slots.size()) throw Refusal{"count"};
     SmallArray<std::max_align_t, 32> storage(parameters.size() / sizeof(std::max_align_t) + 1);
     char* packed = static_cast<char*>(std::memcpy(storage.data(), parameters.data(), parameters.size()));
@@ -189,8 +107,8 @@ void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& re
         if (slot.kind != SlotKind::pointer) {
             reason = pack_scalar(argument, slot.kind, slot.size, packed + slot.position);
         } else if (argument.kind == Argument::Kind::array) {
-            if (argument.view.flags & View::per_device) find_copy(argument, device_key);
-            reason = check_array(argument.view, slot, device_key);
+            if (argument.view.flags & View::per_device) find_copy(argument, site.key);
+            reason = check_array(argument.view, slot, site.key);
             std::memcpy(packed + slot.position, &argument.view.address, sizeof(void*));
             const bool only_read = argument.view.flags & View::only_read;
             bindings[bound++] = {&argument.view, slot.position, slot.written && !only_read};
@@ -207,15 +125,31 @@ void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& re
         dispatch ? resolve_dispatch(request, limits, *dispatch, packed) : resolve_geometry(request, limits);
     const Launch launch{*function, geometry, packed, parameters.size(), parameter_offsets, bindings.data(), bound};
     const Extent& grid = launch.geometry.grid;
-    if (!grid[0] || !grid[1] || !grid[2]) return;
+    if (grid[0] && grid[1] && grid[2]) submit(launch, queue);
+}
 
-    Ordering ordering(*this, launch, queue);
-    if (counting_launches) ++launches_by_this_thread;
-    mark_written(launch);  // first, because a kernel that faults may have written too
+void Plan::submit(const Launch& launch, const QueueRef* queue) {
+    if (Recorder* recorder = open_recorder()) {
+        if (recorder->device != site.key) throw Refusal{"capture"};
+        const nb::object target = nb::find(recorder);
+        count_launch();
+        if (before) before(target);
+        target.attr("add_launch")(store(*this, launch));
+        if (after) after(target);
+        return;
+    }
+    Ordering ordering(site, launch.bindings, launch.binding_count, variables, queue);
+    count_launch();
+    mark_written(launch.bindings, launch.binding_count);
     if (before) before(ordering.queue_object());
-    ordering.queue().launch(launch);
+    if (observer) nb::borrow(observer)(site.device, ordering.queue_object(), store(*this, launch));
+    else ordering.queue().launch(launch);
     if (after) after(ordering.queue_object());
     ordering.after_launch();
+}
+
+void count_launch() {
+    if (counting_launches) ++launches_by_this_thread;
 }
 
 void bind_plans(nb::module_& module) {
@@ -249,9 +183,11 @@ void bind_plans(nb::module_& module) {
         .def(
             "add_variable", [](Plan& self, Usage* usage, bool written) { self.variables.emplace_back(usage, written); },
             nb::keep_alive<1, 2>())
-        .def("set_dispatch",
-             [](Plan& self, std::uint32_t position, std::vector<std::uint32_t> threadgroups,
-                std::int64_t most_threads) { self.dispatch = Dispatch{position, threadgroups, most_threads}; })
+        .def(
+            "set_dispatch",
+            [](Plan& self, std::uint32_t position, std::vector<std::uint32_t> threadgroups, std::int64_t most_threads) {
+                self.dispatch = Dispatch{position, threadgroups, most_threads};
+            })
         .def(
             "set_careful", [](Plan& self, Plan* careful) { self.careful = careful; }, nb::keep_alive<1, 2>())
         .def_rw("assumes_no_overlap", &Plan::assumes_no_overlap)
@@ -259,6 +195,10 @@ void bind_plans(nb::module_& module) {
         .def_rw("after", &Plan::after)
         .def("run", run_plan, nb::arg(), optional, optional, optional, optional, optional);
     module.def("pack_scalar", pack_one, nb::arg(), nb::arg(), optional);
+    module.def(
+        "set_observer",
+        [](nb::handle function) { Py_XSETREF(observer, function.is_none() ? nullptr : function.inc_ref().ptr()); },
+        optional);
     module.def("launch_count", [] { return counting_launches = true, launches_by_this_thread; });
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "geometry.h"
+#include "ordering.h"
 #include "scalar.h"
 
 namespace kk {
@@ -17,23 +18,21 @@ struct Slot {
     bool written;
     std::uint32_t alignment;
     std::int64_t element_size;
-    nb::object accepts;                    // (dtype code) -> bool
-    bool is_padded_vector;                 // Metal's float3, which rows of three do not fit
+    nb::object accepts;                     // (dtype code) -> bool
+    bool is_padded_vector;                  // Metal's float3, which rows of three do not fit
     std::vector<std::uint32_t> accepted{};  // the codes that it has said yes to
 };
 
 struct Plan {
-    nb::object device, function_object;
-    int device_key;
-    QueueRef default_queue;
-    nb::dict queues;  // the device's, by stream handle
+    nb::object name;
+    Site site;
+    nb::object function_object;
     Function* function;
     std::vector<Slot> slots;
     std::string parameters;  // with the values that were fixed in advance
     std::vector<std::uint32_t> parameter_offsets;
     Limits limits;
-    // The module's variables, which the kernel uses without their being arguments, and whether it may write them.
-    std::vector<std::pair<Usage*, bool>> variables{};
+    Variables variables{};
     nb::object before{}, after{};  // (queue), around the launch
     std::optional<Dispatch> dispatch{};
     // Code that was compiled on the promise that nothing which it reads through a const pointer is written.
@@ -42,8 +41,14 @@ struct Plan {
     Plan* careful = nullptr;
 
     // Checks everything, then launches. Throws a Refusal if a check fails.
-    void run(Argument* arguments, std::size_t count, const GeometryRequest& request, PyObject* queue);
+    void run(Argument* arguments, std::size_t count, const GeometryRequest& request, const QueueRef* queue);
+
+private:
+    void submit(const Launch& launch, const QueueRef* queue);
 };
+
+// For kk.first_of, which must know whether anything has been launched.
+void count_launch();
 
 void bind_plans(nb::module_& module);
 

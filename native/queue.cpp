@@ -7,6 +7,14 @@
 #include "view.h"
 
 namespace kk {
+namespace {
+
+// Queues of two devices meet over a host array that is on loan.
+void order(Queue& later, Queue& earlier) {
+    later.device == earlier.device ? later.follow(earlier) : earlier.synchronize();
+}
+
+}  // namespace
 
 void Queue::launch(const Launch& launch) {
     nb::list buffers;
@@ -26,16 +34,22 @@ void Queue::synchronize() { nb::find(this).attr("record")().attr("synchronize")(
 void Usage::change(const QueueRef& user, bool writes) {
     const bool has_read = std::any_of(readers_.begin(), readers_.end(),
                                       [&](const QueueRef& reader) { return reader.queue == user.queue; });
-    if (writer_.queue && writer_.queue != user.queue && !has_read) user.queue->follow(*writer_.queue);
+    if (const QueueRef writer = writer_; writer.queue && writer.queue != user.queue && !has_read)
+        order(*user.queue, *writer.queue);
     if (!writes) {
         if (!has_read) readers_.push_back(user);
         return;
     }
     // A copy, since a Python queue may let other threads run.
     for (const QueueRef& reader : std::vector(readers_))
-        if (reader.queue != user.queue) user.queue->follow(*reader.queue);
+        if (reader.queue != user.queue) order(*user.queue, *reader.queue);
     readers_.clear();
     writer_ = user;
+}
+
+bool Usage::is_only_on(const Queue* queue) const {
+    return (!writer_.queue || writer_.queue == queue) &&
+           std::all_of(readers_.begin(), readers_.end(), [&](const QueueRef& reader) { return reader.queue == queue; });
 }
 
 void bind_queues(nb::module_& module) {
@@ -49,6 +63,7 @@ void bind_queues(nb::module_& module) {
     });
     nb::class_<Queue>(module, "Queue")
         .def(nb::init<>())
+        .def("catch_up", &Queue::catch_up)
         .def("follow", &Queue::follow)
         .def("synchronize", &Queue::synchronize);
     nb::class_<Usage>(module, "Usage")

@@ -11,6 +11,8 @@ namespace kk {
 
 namespace nb = nanobind;
 
+constexpr int any_device = -1;
+
 struct View;
 using Extent = std::array<std::int64_t, 3>;
 
@@ -46,11 +48,17 @@ struct Launch {
 // This base class forwards to the methods of a Python subclass.
 class Queue {
 public:
+    explicit Queue(int device = any_device) : device(device) {}
     virtual ~Queue() = default;
     virtual void launch(const Launch& launch);
     // Later work on this queue starts after what `other` holds now.
     virtual void follow(Queue& other);
+    // Lets others follow what its owner has queued too. Only for a queue that the caller is known to keep alive.
+    virtual void catch_up() {}
     virtual void synchronize();
+    virtual bool is_capturing() { return false; }
+
+    const int device;
 };
 
 // A queue together with the Python object that keeps it alive.
@@ -69,6 +77,7 @@ public:
         if (user.queue != writer_.queue || (writes && !readers_.empty())) change(user, writes);
     }
     const QueueRef& writer() const { return writer_; }
+    bool is_only_on(const Queue* queue) const;
 
 private:
     void change(const QueueRef& user, bool writes);

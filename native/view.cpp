@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "recycler.h"
+
 namespace kk {
 namespace {
 
@@ -202,6 +204,10 @@ void set_exchange(Library& self, nb::capsule capsule) {
 
 }  // namespace
 
+Buffer::~Buffer() {
+    if (recycler) recycle(*this);
+}
+
 void read_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* record) {
     const bool is_strided = Py_TYPE(object) == state->strided && nb::inst_ready(object);
     if (is_strided) object = nb::inst_ptr<Strided>(object)->array.ptr();
@@ -258,22 +264,26 @@ void bind_views(nb::module_& module) {
         .def_rw("grad_enabled", &Library::grad_enabled)
         .def_rw("mark_written", &Library::mark_written)
         .def_rw("unknown_stream", &Library::unknown_stream);
-    const nb::handle strided =
-        nb::class_<Strided>(module, "Strided", nb::is_final()).def(nb::init<nb::object>()).def_ro("array", &Strided::array);
+    const nb::handle strided = nb::class_<Strided>(module, "Strided", nb::is_final())
+                                   .def(nb::init<nb::object>())
+                                   .def_ro("array", &Strided::array);
     state->strided = reinterpret_cast<PyTypeObject*>(strided.ptr());
     const auto optional = nb::arg().none();
     nb::class_<Buffer>(module, "Buffer")
         .def("__init__", init_buffer, nb::arg(), optional, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              optional, optional, optional)
-        .def("_set_reach", [](Buffer& self, std::int64_t first, std::int64_t end) {
-            self.view.first = first, self.view.end = end;
-        });
+        .def_ro("_allocation", &Buffer::allocation)
+        .def_ro("_usage", &Buffer::usage)
+        .def("_keep_from_recycling", [](Buffer& self) { self.recycler.reset(); })
+        .def("_set_reach",
+             [](Buffer& self, std::int64_t first, std::int64_t end) { self.view.first = first, self.view.end = end; });
     module.attr("ANY_DEVICE") = any_device;
     module.attr("CONTIGUOUS") = unsigned{View::contiguous};
     module.attr("WRITABLE") = unsigned{View::writable};
     module.attr("ONLY_READ") = unsigned{View::only_read};
     module.attr("PER_DEVICE") = unsigned{View::per_device};
     module.attr("LAST_AXIS_OF_3") = unsigned{View::last_axis_of_3};
+    module.attr("OWN_MEMORY") = unsigned{View::own_memory};
     module.attr("UNCHECKED") = unsigned{View::unchecked};
 }
 

@@ -12,20 +12,25 @@ struct Library {
 
     Reader reader = Reader::python;
     const dlpack::ExchangeApi* exchange = nullptr;
-    nb::object current_queue;  // (device) -> Queue
-    nb::object before_launch;  // (array), for a library that is ordered array by array
-    nb::object grad_enabled;   // () -> bool
-    nb::object mark_written;   // (list of arrays)
+    nb::object current_queue;     // (device) -> Queue
+    nb::object before_launch;     // (array), for a library that is ordered array by array
+    nb::object grad_enabled;      // () -> bool
+    nb::object mark_written;      // (list of arrays)
     bool unknown_stream = false;  // its own later work cannot be made to wait, so the host waits instead
 };
 
-constexpr int any_device = -1;
-
 struct View {
     // kk.strided sets `contiguous`, kk.readonly `only_read`, and kk.Pointer `unchecked`.
+    // kernelkit's `own_memory` is freed in the order of its `usage`.
     // A kk.constant is `per_device`: its `source` is a dict of its copies, by device.
     enum Flag : unsigned {
-        contiguous = 1, writable = 2, only_read = 4, unchecked = 8, per_device = 16, last_axis_of_3 = 32
+        contiguous = 1,
+        writable = 2,
+        only_read = 4,
+        unchecked = 8,
+        per_device = 16,
+        last_axis_of_3 = 32,
+        own_memory = 64
     };
 
     int device;
@@ -35,7 +40,7 @@ struct View {
     std::int64_t bytes;      // of all its elements
     const Library* library;  // null for kernelkit's own memory
     PyObject* source;        // the library's array
-    Usage* usage;            // of kernelkit's own memory
+    Usage* usage;            // of kernelkit's own memory, and of any kk.Array
     PyObject* object;        // the argument itself
     // The bytes that it reaches, counted from `address`; known of one that is `contiguous`, or read with `axes`.
     std::int64_t first, end;
@@ -46,6 +51,11 @@ struct Buffer {
     View view;
     nb::object allocation, library, source, usage;
     std::int64_t offset;
+    // Of an array whose memory may go to the next one of its kind, if that is made for the same queue.
+    nb::object recycler{};
+    const Queue* home = nullptr;
+
+    ~Buffer();
 };
 
 // What kk.strided gives.

@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -34,6 +35,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "translated: tests the translator, so its `device` is never an Apple GPU")
     if config.getoption("--fake-metal"):
         importlib.import_module("fake_metal").install()
+    # A shell starts a background job with Ctrl-C ignored, and the tests of Ctrl-C would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # JAX would otherwise take most of the GPU's memory for itself.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

@@ -9,7 +9,7 @@
 #include "cpu/machine.h"
 #include "cpu/runner.h"
 #include "cpu/signals.h"
-#include "cpu/threads.h"
+#include "threads.h"
 #include "cpu/watchdog.h"
 
 namespace kk::cpu {

@@ -6,7 +6,7 @@
 
 #include "cpu/runner.h"
 #include "cpu/signals.h"
-#include "cpu/threads.h"
+#include "threads.h"
 
 namespace kk::cpu {
 namespace {

@@ -9,9 +9,19 @@ using Handle = void*;
 using Status = int;
 constexpr Status not_ready = 600, inherited_by_fork = -1;
 
+// CUDA_KERNEL_NODE_PARAMS_v2.
+struct KernelNode {
+    Handle function;
+    unsigned grid[3]{}, block[3]{}, shared_bytes = 0;
+    void **parameters = nullptr, **extra = nullptr;
+    Handle kernel = nullptr, context = nullptr;
+};
+
 struct Driver {
     Status (*cuLaunchKernel)(Handle function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                              unsigned shared_bytes, Handle stream, void** parameters, void** extra);
+    Status (*cuGraphAddKernelNode_v2)(Handle* node, Handle graph, const Handle* after, std::size_t, const KernelNode*);
+    Status (*cuGraphLaunch)(Handle executable, Handle stream);
     Status (*cuCtxGetCurrent)(Handle*);
     Status (*cuCtxSetCurrent)(Handle);
     Status (*cuEventCreate)(Handle*, unsigned flags);
@@ -19,8 +29,10 @@ struct Driver {
     Status (*cuEventRecord)(Handle event, Handle stream);
     Status (*cuEventQuery)(Handle);
     Status (*cuEventSynchronize)(Handle);
+    Status (*cuEventElapsedTime)(float* milliseconds, Handle start, Handle end);
     Status (*cuStreamWaitEvent)(Handle stream, Handle event, unsigned flags);
     Status (*cuStreamSynchronize)(Handle);
+    Status (*cuStreamAddCallback)(Handle stream, void (*)(Handle, Status, void*), void* data, unsigned flags);
     Status (*cuStreamIsCapturing)(Handle, int*);
     Status (*cuThreadExchangeStreamCaptureMode)(int*);
     Status (*cuMemcpyDtoHAsync_v2)(void* target, std::uintptr_t source, std::size_t size, Handle stream);

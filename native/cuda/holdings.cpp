@@ -2,8 +2,6 @@
 
 #include "gil.h"
 
-namespace nb = nanobind;
-
 namespace kk::cuda {
 namespace {
 
@@ -17,22 +15,8 @@ bool is_capturing(Handle stream) {
     return driver.cuStreamIsCapturing(stream, &status) == capture_implicit || status != 0;
 }
 
-void Holdings::hold(PyObject* object, std::int64_t bytes) {
-    if (open_ && object == latest_) return;
-    latest_ = object;
-    const auto [entry, added] = held_.try_emplace(object);
-    entry->second.batch = batch_;
-    open_ = true;
-    if (!added) return;
-    entry->second.object = nb::borrow(object);
-    entry->second.bytes = bytes;
-    ++new_objects_;
-    new_bytes_ += bytes;
-    held_bytes_ += bytes;
-}
-
 Status Holdings::close_batch() {
-    new_objects_ = new_bytes_ = 0;
+    held_.restart_count();
     if (is_capturing(stream_)) return capture_unsupported;
     const RelaxedCapture relaxed;
     Handle event = nullptr;
@@ -72,26 +56,12 @@ void Holdings::release_finished() {
             finished = batch.number + 1;
         }
     }
-    if (!finished) return;
-    // Dropped only after the loop, because a destructor may launch or free something.
-    std::vector<nb::object> released;
-    for (auto entry = held_.begin(); entry != held_.end();) {
-        if (entry->second.batch >= finished) {
-            ++entry;
-            continue;
-        }
-        held_bytes_ -= entry->second.bytes;
-        released.push_back(std::move(entry->second.object));
-        entry = held_.erase(entry);
-    }
+    if (finished) held_.release_before(finished);
 }
 
 void Holdings::limit_orphans(std::int64_t limit) {
     // The newest batch is never waited for, so the device always has work queued.
-    while (held_bytes_ > limit && closed_.size() > 1) {
-        std::int64_t orphaned = 0;
-        for (const auto& [object, held] : held_) orphaned += Py_REFCNT(object) == 1 ? held.bytes : 0;
-        if (orphaned <= limit) return;
+    while (closed_.size() > 1 && held_.has_more_orphans_than(limit)) {
         const Handle oldest = closed_.front().event;
         without_gil([&] {
             const RelaxedCapture relaxed;

@@ -1,5 +1,8 @@
 """Compile hand-written GPU kernels at run time, and launch them safely."""
 
+import importlib as _importlib
+import typing as _typing
+
 from kernelkit import cache
 from kernelkit._runtime.array import Array
 from kernelkit._runtime.comparing import fingerprint, overlap
@@ -22,22 +25,32 @@ from kernelkit.errors import (
     UnsupportedError,
 )
 
+if _typing.TYPE_CHECKING:
+    from kernelkit._runtime.bench import bench
+    from kernelkit._runtime.graph import capture
+    from kernelkit._runtime.profiling import profile
+    from kernelkit._runtime.stream import Event, Stream
+
 __all__ = [
     "ArgumentError",
     "Array",
     "CompileError",
     "DeviceError",
     "Error",
+    "Event",
     "KernelFault",
     "KernelNotFound",
     "LaunchError",
     "OutOfMemoryError",
     "Pointer",
+    "Stream",
     "TuneError",
     "UnsupportedError",
     "__version__",
     "asarray",
+    "bench",
     "cache",
+    "capture",
     "constant",
     "device",
     "devices",
@@ -46,15 +59,25 @@ __all__ = [
     "first_of",
     "kernel",
     "overlap",
+    "profile",
     "program",
     "readonly",
     "strided",
     "zeros",
 ]
 
+# Imported when they are first used, so that a library which only defines kernels starts quickly.
+_SUBPACKAGES = ("atomistic", "integrations", "ops", "testing")
+_HOMES = {"bench": "bench", "capture": "graph", "profile": "profiling", "Event": "stream", "Stream": "stream"}
+
 
 def __getattr__(name: str) -> object:
-    """These are imported when they are first used."""
-    if name not in ("atomistic", "integrations", "ops", "testing"):
+    if name in _SUBPACKAGES:
+        return _importlib.import_module(f"kernelkit.{name}")
+    if name not in _HOMES:
         raise AttributeError(f"module 'kernelkit' has no attribute {name!r}")
-    return __import__(f"kernelkit.{name}", fromlist=["_"])
+    return globals().setdefault(name, getattr(_importlib.import_module(f"kernelkit._runtime.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_SUBPACKAGES, *_HOMES})

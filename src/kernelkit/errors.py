@@ -54,12 +54,14 @@ class KernelFault(Error):
         line: int | None = None,
         block: tuple[int, int, int] | None = None,
         thread: tuple[int, int, int] | None = None,
+        device_lost: bool = False,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.line = line
         self.block = block
         self.thread = thread
+        self.device_lost = device_lost
 
 
 class TuneError(Error):

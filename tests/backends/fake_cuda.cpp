@@ -4,22 +4,26 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
 namespace {
+using Lock = std::lock_guard<std::recursive_mutex>;
 using Word = std::uintptr_t;
 constexpr Word primary = 77, capacity = 1 << 30;
 thread_local std::vector<Word> contexts{0};
+std::recursive_mutex mutex;  // for the log and the events, which several threads reach
 std::string calls, taken;
 std::map<Word, Word> event_streams, sizes;
 std::set<Word> pending, capturing;
-Word next_handle = 1000, used = 0, reserved = 0;
-int sticky_error = 0;
+Word next_stream = 10, next_handle = 1000, used = 0, reserved = 0;
+int sticky_error = 0, painted = -1;
 
 int log(const char* call, Word first = 0, Word second = 0) {
     if (contexts.back() != primary) return 201;
+    const Lock lock(mutex);
     calls += std::string(call) + " " + std::to_string(first) + (second ? " " + std::to_string(second) : "") + "\n";
     return sticky_error;
 }
@@ -28,9 +32,11 @@ int setting(const char* name, int usual) { return getenv(name) ? atoi(getenv(nam
 }  // namespace
 
 extern "C" {
-const char* fake_calls() { return taken = std::move(calls), calls.clear(), taken.c_str(); }
-void fake_finish() { pending.clear(); }
+const char* fake_calls() { return Lock{mutex}, taken = std::move(calls), calls.clear(), taken.c_str(); }
+void fake_finish() { Lock{mutex}, pending.clear(); }
 void fake_fail(int status) { sticky_error = status; }
+// From now on a launch sets all device memory to this byte.
+void fake_paint(int byte) { painted = byte; }
 void fake_capture(Word stream, int on) { on ? void(capturing.insert(stream)) : void(capturing.erase(stream)); }
 
 int cuInit(unsigned) { return setting("FAKE_INIT_STATUS", 0); }
@@ -53,7 +59,7 @@ int cuCtxGetCurrent(Word* context) { return *context = contexts.back(), 0; }
 int cuCtxSetCurrent(Word context) { return contexts.back() = context, 0; }
 int cuCtxPushCurrent_v2(Word context) { return contexts.push_back(context), 0; }
 int cuCtxPopCurrent_v2(Word*) { return contexts.pop_back(), 0; }
-int cuCtxSynchronize() { return pending.clear(), log("synchronize all"); }
+int cuCtxSynchronize() { return Lock{mutex}, pending.clear(), log("synchronize all"); }
 int cuThreadExchangeStreamCaptureMode(int*) { return 0; }
 
 int cuModuleLoadData(Word* module, const char* image) { return memcmp(image, "\177ELF", 4) ? 200 : create(module); }
@@ -64,21 +70,48 @@ int cuFuncGetAttribute(int* value, int attribute, Word) { return *value = attrib
 int cuFuncSetAttribute(Word, int, int) { return 0; }
 int cuLaunchKernel(Word, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Word stream, void**,
                    void**) {
+    for (const auto& [address, size] : sizes)
+        if (painted >= 0) memset((void*)address, painted, size);
     return log("launch", stream);
 }
 
+int cuGraphCreate(Word* graph, unsigned) { return create(graph); }
+int cuGraphAddKernelNode_v2(Word* node, Word, Word*, Word after, void*) {
+    return log("kernel node", after), create(node);
+}
+int cuGraphAddMemsetNode(Word* node, Word, Word*, Word after, Word* clearing, Word) {
+    return log("clear node", after, clearing[3]), create(node);
+}
+int cuGraphAddMemcpyNode(Word* node, Word, Word*, Word after, Word* copying, Word) {
+    return log("copy node", after, copying[22]), create(node);
+}
+int cuGraphInstantiateWithFlags(Word* executable, Word, Word) { return create(executable); }
+int cuGraphDestroy(Word) { return 0; }
+int cuGraphExecDestroy(Word) { return log("destroy graph"); }
+int cuGraphLaunch(Word, Word stream) { return log("replay", stream); }
+
+int cuStreamCreate(Word* stream, unsigned) { return *stream = next_stream++, 0; }
+int cuStreamQuery(Word) { return sticky_error; }
+int cuStreamAddCallback(Word stream, void (*callback)(Word, int, void*), void* data, unsigned) {
+    return callback(stream, sticky_error, data), log("host", stream), 0;
+}
 int cuStreamGetCtx(Word stream, Word* context) { return *context = stream == 666 ? 0 : primary, 0; }
 int cuStreamIsCapturing(Word stream, int* status) { return *status = capturing.count(stream), 0; }
-int cuStreamSynchronize(Word stream) { return pending.clear(), log("synchronize", stream); }
-int cuStreamWaitEvent(Word stream, Word event, unsigned) { return log("wait", stream, event_streams.at(event) + 1); }
+int cuStreamSynchronize(Word stream) { return Lock{mutex}, pending.clear(), log("synchronize", stream); }
+int cuStreamWaitEvent(Word stream, Word event, unsigned) {
+    return Lock{mutex}, log("wait", stream, event_streams.at(event) + 1);
+}
 int cuEventCreate(Word* event, unsigned) { return create(event); }
 int cuEventDestroy_v2(Word) { return 0; }
 int cuEventRecord(Word event, Word stream) {
-    return pending.insert(event), log("record", event_streams[event] = stream);
+    return Lock{mutex}, pending.insert(event), log("record", event_streams[event] = stream);
 }
-int cuEventQuery(Word event) { return pending.count(event) ? 600 : 0; }
-int cuEventSynchronize(Word event) { return pending.erase(event), log("synchronize event"); }
+int cuEventQuery(Word event) { return Lock{mutex}, pending.count(event) ? 600 : 0; }
+int cuEventSynchronize(Word event) { return Lock{mutex}, pending.erase(event), log("synchronize event"); }
+int cuEventElapsedTime(float* milliseconds, Word, Word) { return *milliseconds = 1, sticky_error; }
 
+int cuMemHostAlloc(void** address, Word size, unsigned) { return *address = malloc(size), log("pin", size); }
+int cuMemFreeHost(void* address) { return free(address), log("unpin"); }
 int cuMemPoolCreate(Word* pool, const int* properties) {
     return properties[0] == 1 && properties[2] == 1 ? create(pool) : 1;
 }
@@ -92,7 +125,7 @@ int cuMemAllocFromPoolAsync(Word* address, Word size, Word, Word stream) {
     return log("allocate", stream);
 }
 int cuMemFreeAsync(Word address, Word stream) {
-    return used -= sizes.at(address), free((void*)address), log("free", stream);
+    return used -= sizes.at(address), sizes.erase(address), free((void*)address), log("free", stream);
 }
 int cuMemsetD8Async(void* to, unsigned char byte, Word size, Word stream) {
     return memset(to, byte, size), log("clear", stream);

@@ -13,8 +13,6 @@ from kernelkit._runtime import devices
 
 
 class Event:
-    done = True
-
     def synchronize(self): ...
 
 
@@ -79,6 +77,9 @@ class Device(base.Device):
     def load(self, artifact):
         return Module()
 
+    def new_queue(self):
+        return Queue()
+
 
 DUMMY = Device()
 saxpy = kk.kernel("__global__ void saxpy(float a, const float* x, float* y, int n) {}")
@@ -121,7 +122,7 @@ def test_its_own_limits_and_the_usual_checks_apply():
 def test_every_back_ends_events(device):
     queue = device._backend.default_queue
     array = kk.zeros(1 << 20, "f4", device=device)
-    event = queue.record()
+    event = queue.mark(False)
     queue.wait(event)
     event.synchronize()
-    assert event.done and not queue.capturing and not array.numpy().any()
+    assert event.has_ended and not queue.capturing and not array.numpy().any()

@@ -82,6 +82,7 @@ def test_a_named_stream_waits_for_the_arrays_library(torch, cupy):
         launch(x.fill_(3), y, SLOW, stream=stream)
         assert y.numpy().tolist() == [3] * 4
         launch(np.ones(4, "f4"), host, SLOW, stream=stream)
+        stream.synchronize()
         assert host.tolist() == [1] * 4
 
 

@@ -90,6 +90,83 @@ def test_lending_copies_in_and_back_only_what_is_written(run):
     """)
 
 
+def test_lending_on_our_stream_goes_through_pinned_memory_and_never_waits(run):
+    run("""
+        stream, x, y = kk.Stream("cuda"), np.ones(1, "f4"), np.ones(1, "f4")
+        copy(x, y, threads=1, stream=stream)
+        work = [call.split()[0] for call in calls() if not call.startswith(("allocate", "free"))]
+        assert work == ["pin", "host", "upload", "host", "upload", "launch", "download", "host"]
+        kk.device("cuda").trim()
+        assert "unpin 0" in calls()
+
+        fake.fake_paint(255)
+        rng = np.random.default_rng(0)
+        for shape in [(300, 200, 170)] * 6 + [(5, 6, 7)] * 200:
+            whole, want = np.zeros(shape, "f4"), np.zeros(shape, "i4")
+            index = tuple(slice(None, None, rng.choice([1, 1, -1, 2, -3])) for _ in shape)
+            index = tuple(slice(1, -1) if rng.random() < 0.2 else each for each in index)
+            want[index] = -1
+            copy(x, kk.strided(whole[index].transpose(rng.permutation(3))), threads=1, stream=stream)
+            assert np.array_equal(whole.view("i4"), want)
+    """)
+
+
+def test_a_graph_is_a_chain_of_nodes_and_one_call_replays_it(run):
+    run("""
+        a, stream = kk.zeros(3, "f4", device="cuda"), kk.Stream("cuda")
+        with kk.capture("cuda") as graph:
+            copy(a, b := kk.zeros(3, "f4"), threads=1)
+            a.copy_from(b)
+        assert [call for call in calls() if "node" in call] == ["clear node 0 12", "kernel node 1", "copy node 1 12"]
+        graph(), graph(stream=stream)
+        assert calls() == ["replay 0", "wait 10 1", "wait 10 1", "replay 10"]
+        fake.fake_capture(10, 1)
+        graph(stream=stream)
+        assert calls() == ["clear 10", "launch 10", "copy 10"]
+        fake.fake_capture(10, 0)
+        del graph
+        eventually(lambda: "destroy graph 0" in calls())
+    """)
+
+
+def test_after_a_fault_every_waiter_hears_of_it(run):
+    run("""
+        import asyncio
+        stream, a, errors = kk.Stream("cuda"), kk.zeros(1, "f4", device="cuda"), []
+        copy(a, a, threads=1, stream=stream)
+        event = stream.record()
+        fake.fake_fail(700)
+        stream.on_done(errors.append)
+        async def main():
+            errors.extend(await asyncio.gather(stream, event, return_exceptions=True))
+        asyncio.run(main())
+        assert len(errors) == 3 and all(error.device_lost and "are: copy." in str(error) for error in errors)
+    """)
+
+
+def test_an_array_of_a_known_kind_costs_no_driver_call(run):
+    run("""
+        kk.empty(5, "f4", device="cuda"), calls()
+        for _ in range(3):
+            kk.empty(5, "f4", device="cuda")
+        assert calls() == [] and kk.device("cuda").memory().in_use == 0
+        kk.empty(10 << 20, "u1", device="cuda")
+        assert kk.empty(1020 << 20, "u1", device="cuda").shape == (1020 << 20,)
+    """)
+
+
+def test_a_profile_names_its_launches_to_nvtx(run):
+    run("""
+        from kernelkit._backends.cuda import nvtx
+        real, names = nvtx.ranges(), []
+        assert real.push.__name__ == "nvtxRangePushA"
+        nvtx.ranges = lambda: nvtx.Ranges(lambda name: (names.append(name), real.push(name)), real.pop)
+        with kk.profile() as profile:
+            copy(a := kk.zeros(1, "f4", device="cuda"), a, threads=1)
+        assert names == [b"copy"] and profile.stats["copy"].total == 1e-3
+    """)
+
+
 def test_a_launch_holds_its_arrays_and_its_code_until_it_ends(run):
     run("""
         source, target = Foreign(), kk.zeros(1, "f4", device="cuda")

@@ -254,7 +254,7 @@ def test_every_command_buffers_error_is_raised_once(backend, has_ended):
     with pytest.raises(kk.KernelFault, match="add failed on the GPU: injected error 3; later, so did a copy") as caught:
         y.numpy()
     assert (caught.value.kind, y.numpy()[0]) == ("out-of-bounds", 3)
-    for wait in (event.synchronize, lambda: event.done, lambda: backend.new_queue().wait(event)):
+    for wait in (event.synchronize, lambda: backend.new_queue().wait(event)):
         with pytest.raises(kk.KernelFault):
             wait()
 
@@ -269,13 +269,13 @@ def test_a_bad_address_is_a_fault_and_nothing_is_copied_back():
 
 def test_events_and_their_times(backend):
     queue, x = backend.new_queue(), on_gpu([1])
-    assert queue.record().done and queue.record().gpu_times() is None
+    assert queue.record().has_ended and queue.record().gpu_times() is None
     events = []
     for _ in range(2):
         queue.clear(x._place, 4)
         events.append(queue.record())
     events[0].synchronize()
-    assert [event.done for event in events] == [True, False]
+    assert [event.has_ended for event in events] == [True, False]
     times = [moment for event in events for moment in event.gpu_times()]
     assert 0 < times[0] < times[1] < times[2] < times[3] and queue.record().gpu_times() == tuple(times[2:])
 

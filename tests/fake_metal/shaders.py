@@ -24,6 +24,7 @@ from kernelkit._lang.metal.target import Target
 from kernelkit._lang.metal.translation import translate
 from kernelkit._lang.metal.vocabulary import SCALARS
 from kernelkit._lang.source import Source
+from kernelkit._runtime import scope
 
 THREADGROUP_BYTES = 32768
 DATA_TYPES = {"float": 3, "half": 16, "int": 29, "uint": 33, "short": 37, "ushort": 41, "char": 45, "uchar": 49}
@@ -242,7 +243,8 @@ class MTLComputePipelineState(NSObject):
             add(struct.pack("I", number), 4)
         cpu, groups = kk.device("cpu")._backend, [-(-count // size) for count, size in zip(threads, group, strict=True)]
         limits = (1 << 32,) * 3, (1024,) * 3, 1024, THREADGROUP_BYTES
-        plan = _native.Plan(
-            cpu, cpu.key, cpu.default_queue, {}, self.loaded.native, [], bytes(packed), offsets, *limits
-        )
-        plan.run([], groups, None, tuple(group), ends[-1] if ends else 0, None)
+        plan = _native.Plan("a Metal function", cpu.site, self.loaded.native, [], bytes(packed), offsets, *limits)
+        # By way of a capture, so that no stream, capture or profile of the test's gets hold of this launch.
+        with scope.outside(streams_too=True), kk.capture("cpu") as graph:
+            plan.run([], groups, None, tuple(group), ends[-1] if ends else 0, None)
+        graph._steps[0](cpu.default_queue)

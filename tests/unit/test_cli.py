@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -145,3 +147,26 @@ def test_translate_prints_cuda_that_runs(tmp_path, capsys):
 def test_translate_says_what_it_cannot_do(tmp_path, capsys, name, source, problem):
     (tmp_path / name).write_text(source)
     assert main(["translate", str(tmp_path / name)]) == 1 and problem in capsys.readouterr().err
+
+
+def test_profile(tmp_path):
+    (tmp_path / "beside.py").write_text("import kernelkit as kk\nidle = kk.kernel('__global__ void idle() {}')")
+    (tmp_path / "script.py").write_text(
+        "import sys, beside\nfor _ in sys.argv[1:]: beside.idle(threads=1, device='cpu')\nprint(__name__)\nsys.exit(3)"
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "kernelkit",
+        "profile",
+        "--trace",
+        "trace.json",
+        tmp_path / "script.py",
+        "a",
+        "--b",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 3, done.stderr
+    assert [line.split()[:2] for line in done.stdout.splitlines()] == [["__main__"], ["kernel", "count"], ["idle", "2"]]
+    assert (tmp_path / "trace.json").read_text().count('"idle"') == 2
+    assert main(["profile", str(tmp_path / "absent.py")]) == 1

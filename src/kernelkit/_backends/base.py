@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from kernelkit import _native
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
     from kernelkit._lang.types import Description
     from kernelkit._lang.unit import Unit
+    from kernelkit.errors import Error
 
     HostBytes = np.ndarray[Any, np.dtype[np.uint8]]
 
@@ -152,17 +154,61 @@ class Allocator(ABC):
 
 class Event(Protocol):
     @property
-    def done(self) -> bool: ...
+    def has_ended(self) -> bool:
+        """Whether the work before it has, well or badly."""
 
-    def synchronize(self) -> None: ...
+    def outcome(self) -> Error | None:
+        """Waits. Gives the fault before it, if any, which does not count as reported for that."""
+
+    def synchronize(self) -> None:
+        """Waits, and raises the fault before it."""
+
+    def since(self, earlier: Any, /) -> float:
+        """In seconds, for two events of one device that have ended well."""
+
+
+class Timed(NamedTuple):
+    start: Event
+    end: Event
+    queued: float  # by time.perf_counter
+
+
+class Runs(NamedTuple):
+    """The bytes of an array's elements, counted from the lowest."""
+
+    length: int  # of each run
+    axes: list[tuple[int, int]]  # the runs' extents and positive strides, the widest first
+
+
+class Staging(Protocol):
+    """Copies that touch host memory only when the queue reaches them, and not at all after a fault."""
+
+    def upload(self, target: Place, data: HostBytes) -> None: ...
+
+    def download(self, data: HostBytes, source: Place, runs: Runs) -> None: ...
 
 
 class Queue(Protocol):
     """Runs its work in order. A subclass of `_native.Queue`, through which launches arrive.
 
     A queue written in Python receives them as `launch(function, geometry, parameters, buffers)`, where
-    `buffers` has a (position in the parameters, allocation, byte offset, written) for each pointer.
+    `buffers` has a (position in the parameters, allocation, byte offset, written) for each pointer. It also has
+    `record()`, which is like `mark` but passes over faults that have been raised; `follow` and `synchronize` use that.
     """
+
+    @property
+    def is_synchronous(self) -> bool:
+        """Whether the calling thread does its work."""
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is as good as new: with no work pending, and no fault to report."""
+
+    @property
+    def staging(self) -> Staging | None: ...
+
+    @property
+    def cuda_handle(self) -> int | None: ...
 
     @property
     def capturing(self) -> bool:
@@ -178,15 +224,36 @@ class Queue(Protocol):
 
     def clear(self, target: Place, size: int) -> None: ...
 
-    def record(self) -> Event: ...
+    def mark(self, sleeps: bool) -> Event:
+        """It reports every fault before it, but for those that were raised before the latest work was queued.
+
+        A wait for one that `sleeps` must take no core; for another, a device may spin to answer sooner.
+        """
+
+    def time(self, launch: _native.StoredLaunch) -> Timed:
+        """Runs the launch between two events."""
+
+    def release(self) -> None:
+        """Lets go of what finished work has used."""
 
     def wait(self, event: Any) -> None:
         """Later work starts after one of this device's events."""
+
+    def catch_up(self) -> None:
+        """Lets others follow what another library has queued here too."""
 
     def follow(self, other: Any, /) -> None:
         """Later work starts after all that another of this device's queues holds now."""
 
     def synchronize(self) -> None: ...
+
+
+Step = Callable[[Any], object]  # puts a launch, a copy or a clearing on a queue
+
+
+class Graph(Protocol):
+    def launch(self, queue: Queue) -> bool:
+        """False if the queue can take only the steps."""
 
 
 class Function(NamedTuple):
@@ -216,9 +283,22 @@ class Device(ABC):
     allocator: Allocator
     default_queue: Queue
     queues: dict[int, Queue]  # of other libraries' streams, by handle
+    shares_queues = False  # whether other libraries' work is on its queues too
+    sweep_bytes = 128 << 20  # reading so much leaves nothing else in its caches
 
     @abstractmethod
     def load(self, artifact: Artifact) -> Module: ...
+
+    @abstractmethod
+    def new_queue(self) -> Queue: ...
+
+    def build_graph(self, steps: Sequence[Step]) -> Graph | None:
+        """On a device that has a quicker way than to take each step."""
+        return None
+
+    @cached_property
+    def site(self) -> _native.Site:
+        return _native.Site(self, self.key, self.default_queue, self.queues)
 
     def foreign_queue(self, handle: int, owner: object) -> Queue | None:
         """The queue for a CUDA stream, on a device that has such. `owner`, if any, keeps the stream alive."""

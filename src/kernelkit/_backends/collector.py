@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from contextlib import suppress
@@ -15,9 +16,7 @@ class _Collectable(Protocol):
 
 
 _busy: list[_Collectable] = []
-_wake = threading.Event()
-_thread = threading.Thread(target=lambda: _serve(), name="kernelkit collector", daemon=True)
-_first_call = threading.Lock()
+_wake, _first_call = threading.Event(), threading.Lock()
 
 
 def watch(queue: _Collectable) -> None:
@@ -26,7 +25,7 @@ def watch(queue: _Collectable) -> None:
     _wake.set()
     if _first_call.acquire(blocking=False):
         with suppress(RuntimeError):  # the interpreter is exiting, and frees everything itself
-            _thread.start()
+            threading.Thread(target=_serve, name="kernelkit collector", daemon=True).start()
 
 
 def collect() -> None:
@@ -43,3 +42,11 @@ def _serve() -> None:
         while _busy:
             time.sleep(_PAUSE_SECONDS)
             collect()
+
+
+def _after_fork() -> None:
+    global _wake, _first_call
+    _wake, _first_call = threading.Event(), threading.Lock()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from argparse import Namespace
+import warnings
+from argparse import ArgumentTypeError, Namespace
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import kernelkit as kk
 from kernelkit._cli.tables import print_table
 from kernelkit._runtime import cache, targets
+from kernelkit._runtime.options import LINT_LEVELS, LINTS
 from kernelkit._runtime.program import Program
 from kernelkit._runtime.specialization import Selection
 
@@ -22,12 +24,19 @@ def defines_in(options: Namespace) -> dict[str, str | None]:
     return {name: value if equals else None for name, equals, value in (d.partition("=") for d in options.defines)}
 
 
+def read_lint(text: str) -> tuple[str, str]:
+    name, _, level = text.replace("-", "_").partition("=")
+    if name not in LINTS or (level or "error") not in LINT_LEVELS:
+        raise ArgumentTypeError(f"a lint is one of {', '.join(LINTS)}, and its level one of {', '.join(LINT_LEVELS)}")
+    return name, level or "error"
+
+
 def _names(program: Program, options: Namespace, path: Path) -> dict[str, bool]:
     """The kernels to report, and whether each can be compiled as it stands."""
     if options.kernel:
         return dict.fromkeys(options.kernel, True)
     is_header = path.suffix.lower() in (".cuh", ".h", ".hpp")
-    if program._code.settings.language == "metal":
+    if program._code.settings.language != "cuda":
         if not program.names and not is_header:
             raise kk.KernelNotFound(f"{path} defines no kernel function")
         recipes = {name: program._code.recipe(Selection(name)) for name in program.names}
@@ -54,7 +63,14 @@ def _describe_error(error: kk.Error) -> dict[str, Any]:
 def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
     kernels, errors = [], []
     try:
-        program = kk.program(path, defines=defines_in(options), include_dirs=options.include_dirs)
+        program = kk.program(
+            path,
+            language=options.language,
+            signature=options.signature,
+            lints=dict(options.lints),
+            defines=defines_in(options),
+            include_dirs=options.include_dirs,
+        )
         names = _names(program, options, path)
     except kk.Error as error:
         return {"file": str(path), "kernels": [], "errors": [_describe_error(error)]}
@@ -73,6 +89,12 @@ def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
     return {"file": str(path), "kernels": kernels, "errors": errors}
 
 
+def _check_file_with_warnings(path: Path, options: Namespace) -> dict[str, Any]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        return _check_file(path, options) | {"warnings": [str(each.message) for each in caught]}
+
+
 def _row(file: str, kernel: dict[str, Any]) -> list[object]:
     parameters = ", ".join(f"{parameter['type']} {parameter['name']}" for parameter in kernel["parameters"])
     note = "" if kernel["compiled"] else "  [a template: name an instance with --kernel]"
@@ -80,13 +102,14 @@ def _row(file: str, kernel: dict[str, Any]) -> list[object]:
 
 
 def run(options: Namespace) -> bool:
-    reports = [_check_file(path, options) for path in options.files]
+    reports = [_check_file_with_warnings(path, options) for path in options.files]
     errors = [error["message"] for report in reports for error in report["errors"]]
     if options.json:
         print(json.dumps({"arch": options.arch, "ok": not errors, "files": reports}, indent=2))
         return not errors
     if rows := [_row(report["file"], kernel) for report in reports for kernel in report["kernels"]]:
         print_table(["file", "kernel", "registers>", "spills>", "local>", "shared>", "max threads>"], rows)
-    for message in dict.fromkeys(errors):
+    warned = [f"warning: {message}" for report in reports for message in report["warnings"]]
+    for message in dict.fromkeys(warned + errors):
         print(message, file=sys.stderr)
     return not errors

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import kernelkit as kk
-from kernelkit._cli import check, demo, status, translate
+from kernelkit._cli import check, demo, profile, status, translate
 
 
 def _selftest(options: argparse.Namespace) -> bool:
@@ -46,6 +46,17 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--arch", default="sm_90", help="an architecture, or a device such as cpu (default: sm_90)")
     command.add_argument("--kernel", action="append", default=[], metavar="NAME", help="only this kernel or instance")
     _add_preprocessor_options(command)
+    command.add_argument("--language", choices=["cuda", "metal", "ptx"], help="where the suffix does not tell")
+    command.add_argument("--signature", metavar="DECLARATIONS", help="of the kernels of a PTX file, in C")
+    command.add_argument(
+        "--lint",
+        action="append",
+        default=[],
+        dest="lints",
+        type=check.read_lint,
+        metavar="NAME[=LEVEL]",
+        help="spills, local_memory or double, at the level allow, warn or error (default: error)",
+    )
     command.add_argument("--json", action="store_true", help="print JSON instead of a table")
     command.set_defaults(run=check.run)
 
@@ -54,6 +65,12 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--kernel", metavar="NAME", help="only this kernel or instance, with what it needs")
     _add_preprocessor_options(command)
     command.set_defaults(run=translate.run)
+
+    command = commands.add_parser("profile", help="run a Python script, and show the device time of its kernels")
+    command.add_argument("--trace", type=Path, metavar="FILE", help="also write a trace for Perfetto")
+    command.add_argument("script", type=Path, metavar="SCRIPT")
+    command.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGUMENT", help="for the script")
+    command.set_defaults(run=profile.run)
 
     command = commands.add_parser("cache", help="show or empty the cache of compiled kernels")
     command.add_argument("action", choices=["info", "clear"])

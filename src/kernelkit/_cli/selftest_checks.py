@@ -285,7 +285,7 @@ def _queues(backend: MetalDevice) -> None:
     other.copy(target._place, source._place, 4 << 22)
     copied = other.record()
     times = [*(launched.gpu_times() or ()), *(copied.gpu_times() or ())]
-    _expect([copied.done, np.unique(target.numpy()).tolist() == [3]], [True, True])
+    _expect([copied.has_ended, np.unique(target.numpy()).tolist() == [3]], [True, True])
     if len(times) != 4 or times != sorted(times) or not 0 < times[-1] - times[0] < 60:
         raise Wrong(f"a launch and a later copy started and ended at {times}")
 

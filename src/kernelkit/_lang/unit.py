@@ -50,6 +50,7 @@ class Unit:
     system_headers: frozenset[str] = field(repr=False)
     sources: dict[str, Source] = field(repr=False)  # by the names that `#line` gives them
     metal: Interface | None = None  # of the one kernel, if the source was Metal
+    is_ptx: bool = False
 
 
 def labelled(sources: Iterable[Source]) -> dict[str, Source]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from kernelkit import _native
-from kernelkit._runtime import devices, dtypes, interop, transfers
+from kernelkit._runtime import devices, dtypes, interop, scope, transfers
 from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError
@@ -103,8 +103,10 @@ class Array(View):
             raise BufferError(f"DLPack has no type for {dtypes.name_of(self._code)}")
         if not self._writable and not versioned:
             raise BufferError("a read-only array can be exported only to DLPack 1.0 or later")
+        self._keep_from_recycling()  # we cannot know when the consumer's work on it ends
         if stream != _NO_SYNC:
-            self._order_before(stream)
+            with scope.outside():
+                self._order_before(stream)
         data, offset = device._backend.export(self._place)
         key = device._backend.key
         return _native.make_capsule(
@@ -113,7 +115,7 @@ class Array(View):
 
     def _order_before(self, stream: int | None) -> None:
         queue = transfers.queue_for(self, writes=False)
-        if usage := self._place.allocation.usage:
+        if usage := self._usage:
             usage.use(queue, self._writable)  # the consumer may write
         consumer = self._device._backend.foreign_queue(_DEFAULT_STREAM if stream is None else stream, None)
         if consumer is None:  # a device whose queues other libraries do not share

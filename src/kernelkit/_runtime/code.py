@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from kernelkit import _environment
@@ -57,16 +58,28 @@ class Code:
             return usual
         return next((each for each in devices.devices() if self.suits(each._backend.compiler)), usual)
 
-    def _check_language(self, compiler: base.Compiler | None) -> None:
-        if not (self.suits(compiler) if compiler else self.settings.language != "ptx"):
+    def check_language(self, compiler: base.Compiler | None) -> None:
+        if compiler and not self.suits(compiler):
             name = {"cuda": "CUDA", "metal": "Metal", "ptx": "PTX"}[self.settings.language]
-            raise UnsupportedError(f"{name} source cannot run {f'on {compiler.target}' if compiler else 'here'}")
+            raise UnsupportedError(f"{name} source cannot run on {compiler.target}")
+
+    @cached_property
+    def declarations(self) -> Code:
+        """The `signature` of PTX, as CUDA source. The flags are the assembler's."""
+        from kernelkit._lang.ptx import as_cuda
+
+        settings = Settings("cuda", self.settings.defines, self.settings.include_dirs, base.Options())
+        return Code(Source(as_cuda(self.settings.signature or ""), "<signature>"), settings, is_program=False)
 
     def recipe(self, selection: Selection, in_shared_module: bool = False) -> Recipe:
         if self.settings.language == "metal":
             from kernelkit._runtime.metal_recipe import MetalRecipe
 
             return MetalRecipe(self, selection, in_shared_module)
+        if self.settings.language == "ptx":
+            from kernelkit._runtime.ptx_recipe import PtxRecipe
+
+            return PtxRecipe(self, selection, in_shared_module)
         from kernelkit._runtime.cuda_recipe import CudaRecipe
 
         return CudaRecipe(self, selection, in_shared_module)
@@ -75,7 +88,7 @@ class Code:
         """With no compiler, as the translator reads it."""
         from kernelkit._runtime.metal_code import MetalCode
 
-        self._check_language(compiler)
+        self.check_language(compiler)
         reader = compiler if compiler and "metal" in compiler.languages else None
         if reader not in self._metal:
             self._metal.setdefault(reader, MetalCode(self.source, self.settings, reader))
@@ -86,7 +99,7 @@ class Code:
         from kernelkit._lang.document import Document
 
         options = self.settings.options
-        self._check_language(compiler)
+        self.check_language(compiler)
         macros = {**base.SM_90_MACROS, **macros_in(options.flags)}
         if compiler:
             macros = {**compiler.macros, **macros_in(compiler.own_flags(options))}

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kernelkit._runtime import devices, dtypes, interop, transfers
+from kernelkit import _environment, _native
+from kernelkit._runtime import devices, dtypes, interop, recycling, scope, transfers
 from kernelkit._runtime.array import Array, packed_copy
 from kernelkit._runtime.layout import read_shape
 from kernelkit._runtime.view import View
@@ -40,27 +41,49 @@ def _creator(shape: tuple[int, ...], dtype: Any, kind: type) -> Creator | None:
     return create
 
 
-def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: bool) -> Any:
+def _own_array(shape: Shape, dtype: Any, device: DeviceSpec) -> Array:
+    if device is None:
+        device = scope.current_device()
+    kind = None
+    if type(shape) is int or type(shape) is tuple:
+        try:
+            kind = shape, dtype, device or _environment.default_device()
+            recycler = recycling.recyclers.get(kind)
+            # As a key, 2.0 equals 2.
+            if recycler and (type(shape) is int or type(sum(shape)) is int) and (array := recycler.take()) is not None:  # type: ignore[arg-type]
+                return array  # type: ignore[no-any-return]
+        except TypeError:  # the long way words any error
+            kind = None
     extents, code = read_shape(shape), dtypes.code_of(dtype)
-    if device is None and (adapter := interop.adapter_for(type(like))) and not isinstance(like, View):
-        return adapter.create(like, extents, code, zeroed)
+    array = Array._allocate(devices.device_to_use(device), extents, code, dtypes.size_of(code))
+    if kind and array._usage:
+        recycling.adopt(kind, array)
+    return array
+
+
+def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: bool) -> Any:
     if like is not None:
         if not interop.is_array(like):
             raise ArgumentError(f"like= takes an array, not {type(like).__name__}")
         if device is not None and devices.device(device) is not (theirs := interop.view_of(like)._device):
             raise ArgumentError(f"device= is {devices.device(device)}, but the array of like= is on {theirs}")
         if not isinstance(like, View) and (adapter := interop.adapter_for(type(like))):
-            return adapter.create(like, extents, code, zeroed)
+            return adapter.create(like, read_shape(shape), dtypes.code_of(dtype), zeroed)
         device = interop.view_of(like)._device
-    array = Array._allocate(devices.device_to_use(device), extents, code, dtypes.size_of(code))
-    if zeroed and array._layout.nbytes:
-        transfers.queue_for(array, writes=True).clear(array._place, array._layout.nbytes)
+    array = _own_array(shape, dtype, device)
+    if zeroed and scope.recorder():
+        with scope.outside():
+            transfers.clear(array)
+    elif zeroed:
+        transfers.clear(array)
     return array
 
 
 def empty(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = None) -> Any:
     """An uninitialised `kk.Array`; with `like=x`, an array of x's library on x's device."""
-    if like is not None and device is None and type(shape) is tuple:  # as every op asks for its results
+    if like is None:
+        return _own_array(shape, dtype, device)
+    if device is None and type(shape) is tuple:  # as every op asks for its results
         known = _latest_uses.get(id(shape))
         if known and known[1] is dtype and known[2] is type(like):
             return known[3](like)
@@ -71,7 +94,10 @@ def empty(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = No
 
 def zeros(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = None) -> Any:
     """A `kk.Array` of zeros; with `like=x`, an array of x's library on x's device."""
-    return _create(shape, dtype, device, like, zeroed=True)
+    array = _create(shape, dtype, device, like, zeroed=True)
+    if scope.recorder() and scope.recorder((view := interop.view_of(array))._device):
+        transfers.clear(view)  # for each replay
+    return array
 
 
 def asarray(x: Any, device: DeviceSpec = None) -> Array:
@@ -86,4 +112,4 @@ def asarray(x: Any, device: DeviceSpec = None) -> Array:
     shape, strides, itemsize = view._layout
     if not itemsize or any(stride % itemsize for extent, stride in zip(shape, strides, strict=True) if extent > 1):
         raise ArgumentError(f"asarray: strides of {strides} bytes are not whole elements of {itemsize} bytes")
-    return view if isinstance(view, Array) else Array._of(view)
+    return view if isinstance(view, Array) else Array._of(view, usage=_native.Usage())

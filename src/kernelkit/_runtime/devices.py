@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from kernelkit import _environment, _native
 from kernelkit._backends import base
+from kernelkit._runtime import recycling
 from kernelkit.errors import ArgumentError, DeviceError
 
 
@@ -74,10 +75,12 @@ class Device:
 
     def memory(self) -> base.Memory:
         """The bytes that kernelkit's pool has in use and reserved."""
+        recycling.give_back()
         return self._backend.allocator.memory()
 
     def trim(self) -> None:
         """Gives the pool's unused memory back."""
+        recycling.give_back()
         self._backend.allocator.trim()
 
     def __str__(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._lang import types
-from kernelkit._runtime import devices, dtypes, interop, plan, refusals, streams, structs, targets
+from kernelkit._runtime import devices, dtypes, foreign_streams, interop, lints, plan, refusals, scope, structs, targets
 from kernelkit._runtime.recipe import Build, Recipe
 from kernelkit._runtime.view import View
 from kernelkit._runtime.wrappers import Constant, Pointer
@@ -70,6 +70,7 @@ class Instances:
         compiler = targets.compiler_for(self._recipe.code.default_device() if target is None else target)
         build = self.build(compiler, {})
         build.check_supported(compiler.target)
+        lints.check(self._recipe, compiler, {}, build)
         kernel, built = build.kernel, build.built
         figures = (kernel.registers, kernel.shared_bytes, kernel.local_bytes, kernel.spill_bytes, kernel.max_threads)
         return Compiled(*figures, built.artifact.ptx, build.unit.text, built.from_cache)
@@ -93,7 +94,7 @@ class Instances:
         arguments = self._recipe.listed(arguments)
         chosen = _device_for(arguments, stream) if device is None else devices.device_to_use(device)
         chosen = chosen or self._recipe.code.default_device(for_use=True)
-        queue = None if stream is None else streams.queue_of(stream, chosen._backend)
+        queue = None if stream is None else foreign_streams.queue_of(stream, chosen._backend)
         deduced, deciders = self._deduce(chosen, arguments)
         variant = chosen, tuple(deduced.items())
         found = self._plans.get(variant) or self._make_plan(variant)
@@ -102,7 +103,7 @@ class Instances:
         if route not in self._routed and len(deduced) == len(self._deducible[chosen]):
             self._routed.add(route)
             found.teach(launcher, deciders)
-        found.launch(arguments, geometry, queue, lend=not (device is None and stream is None))
+        found.launch(arguments, geometry, queue, lend=bool(device or queue or scope.queue_on(chosen)))
 
     def _make_plan(self, variant: _Variant) -> plan.Plan:
         if variant in self._unsupported:
@@ -148,12 +149,14 @@ def _plan_for(recipe: Recipe, variant: _Variant, may_overlap: bool) -> plan.Plan
     if unset := build.unit.metal and build.unit.metal.unset_constants:
         values = ", ".join(f"{name}=..." for name in unset)
         raise ArgumentError(f"{build.name}: a function constant has no value; give it with .specialize({values})")
+    if not may_overlap:
+        lints.check(recipe, backend.compiler, dict(deduced), build)
     loaded = recipe.code.modules.load(backend, build.built, build.variables)
     return plan.Plan(build, device, loaded, recipe.selection.scalars, partial(_plan_for, recipe, variant, True))
 
 
 def _device_for(arguments: Sequence[object], stream: object) -> devices.Device | None:
-    """That of the first array on a GPU, else the stream's, else the host if any array is there."""
+    """That of the first array on a GPU, else the stream's, else the host if any array is there, else the capture's."""
     on_host = False
     for argument in arguments:
         for value in structs.nested_values(argument):
@@ -162,5 +165,8 @@ def _device_for(arguments: Sequence[object], stream: object) -> devices.Device |
                 return found
             on_host |= found is not None or interop.is_array(value)
     if stream is not None:
-        return streams.device_of(stream)
-    return devices.host() if on_host else None
+        return foreign_streams.device_of(stream)
+    if current := scope.innermost_stream():
+        return current.device
+    recorder = scope.recorder()
+    return devices.host() if on_host else recorder.device if recorder else None

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypedDict
 
 from kernelkit._backends.base import Options
@@ -15,11 +16,12 @@ from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import tokenize
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.lazy_numpy import np
-from kernelkit.errors import ArgumentError, UnsupportedError
+from kernelkit.errors import ArgumentError
 
+LINTS, LINT_LEVELS = ("spills", "local_memory", "double"), ("allow", "warn", "error")
 _LANGUAGE_OF_SUFFIX = {".cu": "cuda", ".cuh": "cuda", ".metal": "metal", ".ptx": "ptx"}
 _LOOKS_LIKE_METAL = re.compile(r"<metal_stdlib>|\[\[\s*(kernel|thread_position|buffer\()|\bkernel\s+void\b")
-_LOOKS_LIKE_PTX = re.compile(r"^\.target\s+sm_", re.MULTILINE)
+_LOOKS_LIKE_PTX = re.compile(r"^[ \t]*\.target\s+sm_", re.MULTILINE)
 _LOOKS_LIKE_PATH = re.compile(r"[^\n;{}#]+\.(cu|cuh|metal|ptx)", re.IGNORECASE)
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w ,.]*\))?")
 # These make a compiler read or keep files behind the cache's back.
@@ -39,6 +41,8 @@ class SourceOptions(TypedDict, total=False):
     debug: bool
     flags: Iterable[str] | None
     cpu_flags: Iterable[str] | None
+    signature: str | None
+    lints: Mapping[str, str] | None
 
 
 class Settings(NamedTuple):
@@ -46,6 +50,8 @@ class Settings(NamedTuple):
     defines: Mapping[str, str]
     include_dirs: tuple[Path, ...]
     options: Options
+    signature: str | None = None  # of PTX
+    lints: Mapping[str, str] = MappingProxyType({})  # those that are not allowed
 
 
 def read_source(source: object) -> Source:
@@ -143,14 +149,32 @@ def _language(source: Source, given: object) -> str:
             else "cuda"
         )
     if given not in ("cuda", "metal", "ptx"):
-        raise ArgumentError(f"language is 'cuda' or 'metal', not {given!r}")
+        raise ArgumentError(f"language is 'cuda', 'metal' or 'ptx', not {given!r}")
     return str(given)
+
+
+def _lints(lints: Any) -> dict[str, str]:
+    if not isinstance(lints, Mapping):
+        raise ArgumentError(f"lints takes a dict, such as {{'spills': 'error'}}, not {type(lints).__name__}")
+    for name, level in lints.items():
+        if name not in LINTS:
+            raise ArgumentError(f"lints: there is no {name!r}; there are {', '.join(LINTS)}")
+        if not isinstance(level, str) or level not in LINT_LEVELS:
+            raise ArgumentError(f"lints: {name} is 'allow', 'warn' or 'error', not {level!r}")
+    return {name: level for name, level in lints.items() if level != "allow"}
+
+
+def _signature(language: str, signature: object) -> str | None:
+    if language == "ptx" and not isinstance(signature, str):
+        example = "'void scale(float* x, int n)'"
+        raise ArgumentError(f"PTX does not tell its parameters' types, and so needs signature=, text such as {example}")
+    if language != "ptx" and signature is not None:
+        raise ArgumentError("signature= is for PTX; that of other source is read from it")
+    return signature if isinstance(signature, str) else None
 
 
 def read_settings(source: Source, options: Mapping[str, Any]) -> Settings:
     for name in options.keys() - SourceOptions.__annotations__.keys():
-        if name in ("lints", "signature"):
-            raise UnsupportedError(f"this release of kernelkit has no {name}= option")
         raise ArgumentError(f"there is no option {name!r}; there are {', '.join(SourceOptions.__annotations__)}")
     given = {name: value for name, value in options.items() if value is not None}
     switches = {name: given[name] for name in ("fast_math", "optimize", "debug") if name in given}
@@ -159,8 +183,11 @@ def read_settings(source: Source, options: Mapping[str, Any]) -> Settings:
             raise ArgumentError(f"{name} is True or False, not {value!r}")
     folders = _sequence("include_dirs", given.get("include_dirs", ()), (str, os.PathLike))
     flags = {name: _flags(name, given.get(name, ()), folders) for name in ("flags", "cpu_flags")}
+    language = _language(source, given.get("language"))
     return Settings(
-        language=_language(source, given.get("language")),
+        language=language,
+        signature=_signature(language, given.get("signature")),
+        lints=_lints(given.get("lints", {})),
         defines=_defines(given.get("defines", {})),
         include_dirs=tuple(Path(folder).expanduser().absolute() for folder in folders),
         options=Options(**{name: bool(value) for name, value in switches.items()}, **flags),  # type: ignore[arg-type]

@@ -12,7 +12,7 @@ from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._lang import types
 from kernelkit._lang.sizes import align_up
-from kernelkit._runtime import elements, interop, refusals, structs
+from kernelkit._runtime import elements, interop, refusals, scope, structs
 from kernelkit._runtime.devices import Device
 from kernelkit._runtime.lending import Loan
 from kernelkit._runtime.modules import LoadedModule
@@ -111,10 +111,8 @@ class Plan:
         backend = device._backend
         function = loaded.module.function(compiled, kernel)
         self.native = _native.Plan(
-            backend,
-            backend.key,
-            backend.default_queue,
-            backend.queues,
+            kernel,
+            backend.site,
             function.native,
             [_slot(leaf) for leaf in self._leaves],
             bytes(packed),
@@ -171,7 +169,8 @@ class Plan:
                 )
             packed = item if isinstance(item, bytes) else pack_fixed(self.kernel, leaf.path, leaf.type, item)
             data[leaf.position : leaf.position + len(packed)] = np.frombuffer(packed, np.uint8)
-        return constant(np.frombuffer(data, elements.as_dtype(pointer.pointee)))
+        with scope.outside(streams_too=True):
+            return constant(np.frombuffer(data, elements.as_dtype(pointer.pointee)))
 
     def _lower_pointers(self, values: list[Any], lend: bool) -> dict[int, View]:
         """Replaces arrays by views, and returns those that have to be lent."""
@@ -220,16 +219,18 @@ class Plan:
         backend = self.device._backend
         resident = (v for slot, v in enumerate(values) if isinstance(v, View) and slot not in lent)
         adapter = next(filter(None, map(interop.adapter_of, resident)), None)
-        copier = queue or (adapter.current_queue(backend) if adapter else backend.default_queue)
-        if copier.capturing:
+        stream = queue or scope.queue_on(self.device)
+        copier = stream or (adapter.current_queue(backend) if adapter else backend.default_queue)
+        if scope.recorder() or copier.capturing:
             raise LaunchError(f"{self.kernel}: host arrays cannot be lent while a graph is being captured")
-        loan = Loan(self.device, copier, lent)
+        written = [slot for slot, view in lent.items() if self._writes(slot) and not view._flags & _native.ONLY_READ]
+        loan = Loan(self.device, copier, lent, written, on_stream=stream is not None)
         self._run([loan.twins.get(slot, value) for slot, value in enumerate(values)], geometry, queue)
-        for slot, view in lent.items():
-            type_ = self._leaves[slot].type
-            if isinstance(type_, types.Pointer) and type_.writable and not view._flags & _native.ONLY_READ:
-                loan.bring_back(slot)
-        return None
+        return loan.bring_back()
+
+    def _writes(self, slot: int) -> bool:
+        type_ = self._leaves[slot].type
+        return isinstance(type_, types.Pointer) and type_.writable
 
     def _run(self, values: list[Any], geometry: dict[str, Any], queue: base.Queue | None) -> None:
         try:
@@ -242,6 +243,8 @@ class Plan:
         if details[0] == "overlap":
             self.native.set_careful(self._make_careful().native)
             return self._run(values, geometry, queue)
+        if details[0] == "capture" and (recorder := scope.recorder()):
+            raise LaunchError(f"{self.kernel} would run on {self.device}, but {recorder.device} is being captured")
         if error := refusals.geometry_error(self.kernel, details, str(self.device), geometry):
             raise error
         reason, slot = details[:2]

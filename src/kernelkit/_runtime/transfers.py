@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from kernelkit import _native
 from kernelkit._backends import base
-from kernelkit._runtime import interop
+from kernelkit._runtime import interop, scope
 from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.view import View, host_bytes, host_elements
 
@@ -20,17 +20,31 @@ _METAL_WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
 
 def queue_for(view: View, writes: bool, queue: base.Queue | None = None) -> base.Queue:
     """A queue (`queue`, if given) on which the view may be used next."""
-    backend, adapter = view._device._backend, interop.adapter_of(view)
+    device, adapter = view._device, interop.adapter_of(view)
     if adapter:
         adapter.before_access(view._source, writes)
-        theirs = adapter.current_queue(backend)
+    if recorder := scope.recorder(device):
+        recorder.uses.add_view(view, writes)
+        return cast(base.Queue, recorder)
+    queue = queue or scope.queue_on(device)
+    if adapter:
+        theirs = adapter.current_queue(device._backend)
         if queue and queue is not theirs:
+            theirs.catch_up()
             queue.follow(theirs)
-        return queue or theirs
-    queue = queue or backend.default_queue
-    if usage := view._place.allocation.usage:
+        queue = queue or theirs
+    queue = queue or device._backend.default_queue
+    if view._on_host:
+        scope.wait_for_other_devices(device)
+    if usage := view._usage:
         usage.use(queue, writes)
     return queue
+
+
+def clear(view: View) -> None:
+    """Of one in C order."""
+    if size := view._layout.nbytes:
+        queue_for(view, writes=True).clear(view._place, size)
 
 
 def read(view: View) -> np.ndarray[Any, Any]:
@@ -52,7 +66,9 @@ def copy(target: View, source: View) -> None:
     size = target._layout.nbytes
     if not size:
         return
-    if target._on_host:
+    if source._device is target._device and scope.recorder(target._device):
+        _copy_on_device(target, source)
+    elif target._on_host:
         queue_for(target, writes=True).synchronize()
         if not source._on_host and target._layout.contiguous and source._layout.contiguous:
             queue_for(source, writes=False).download(host_bytes(target._place.address, size, target), source._place)
@@ -88,10 +104,15 @@ def _copy_on_device(target: View, source: View) -> None:
     queue = queue_for(target, writes=True)
     if target._layout.contiguous and source._layout.contiguous:
         queue_for(source, False, queue).copy(target._place, source._place, target._layout.nbytes)
-        if interop.adapter_of(source) and (theirs := queue_for(source, writes=False)) is not queue:
-            theirs.follow(queue)  # or its library might overwrite the source too early
     else:
         _copy_strided(target, source)
+    if queue.capturing:
+        return
+    for view in (target, source):  # or its library might use it too early
+        if (adapter := interop.adapter_of(view)) and (
+            theirs := adapter.current_queue(view._device._backend)
+        ) is not queue:
+            theirs.follow(queue)
     if target._library and target._library.unknown_stream:
         queue.synchronize()
 

@@ -9,13 +9,15 @@ from kernelkit._runtime.array import Array
 from kernelkit._runtime.code import Code
 from kernelkit._runtime.devices import Device
 from kernelkit._runtime.layout import Layout
-from kernelkit.errors import KernelNotFound
+from kernelkit.errors import KernelNotFound, UnsupportedError
 
 
 def find_variable(code: Code, name: str, device: Device) -> Array:
     backend = device._backend
     if code.settings.language == "metal":
         raise KernelNotFound(f"{code.source.name} has no variable {name!r}; Metal has only constants at program scope")
+    if code.settings.language == "ptx":
+        raise UnsupportedError("the variables of PTX source have no types, and so cannot be given as arrays")
     document = code.document(backend.compiler)
     declared = document.outline.variables
     fitting = [name] if name in declared else [each for each in declared if each.endswith(f"::{name}")]

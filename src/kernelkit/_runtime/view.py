@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self
 
 from kernelkit import _native
 from kernelkit._backends import base
+from kernelkit._runtime import recycling, scope
 from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.lazy_numpy import np
 
@@ -15,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class View(_native.Buffer):
-    """`flags` are `_native`'s; `library` and `source` tie the view to the array that it was made from."""
+    """`flags` are `_native`'s; `library` and `source` tie the view to the array that it was made from.
+
+    `usage` orders the uses of this view, where the memory has nothing of the kind itself.
+    """
 
     def __init__(
         self,
@@ -26,12 +31,14 @@ class View(_native.Buffer):
         flags: int,
         library: _native.Library | None = None,
         source: object = None,
+        usage: _native.Usage | None = None,
     ) -> None:
         allocation = place.allocation
         self._device, self._place, self._code, self._layout = device, place, code, layout
         self._flags, self._library, self._source = flags, library, source
         is_packed = layout.contiguous
         flags |= _native.CONTIGUOUS * is_packed | _native.LAST_AXIS_OF_3 * (layout.shape[-1:] == (3,))
+        flags |= _native.OWN_MEMORY * (allocation.usage is not None)
         super().__init__(
             device._backend.key,
             allocation,
@@ -42,7 +49,7 @@ class View(_native.Buffer):
             flags,
             library,
             source,
-            allocation.usage,
+            allocation.usage or usage,
         )
         if not is_packed:
             self._set_reach(layout.span.start, layout.span.stop)
@@ -50,13 +57,21 @@ class View(_native.Buffer):
     @classmethod
     def _allocate(cls, device: Device, shape: tuple[int, ...], code: int, itemsize: int) -> Self:
         layout, backend = Layout.packed(shape, itemsize), device._backend
-        allocation = backend.allocator.allocate(layout.nbytes, backend.default_queue)
+        queue = scope.queue_on(device)
+        # Memory that is taken during another library's capture would belong to its graph.
+        queue = queue if queue and not queue.capturing else backend.default_queue
+        allocation = recycling.allocate(backend, layout.nbytes, queue)
         return cls(device, base.Place(allocation, 0), code, layout, _native.WRITABLE)
 
     @classmethod
-    def _of(cls, view: View, flags: int | None = None) -> Self:
-        flags = view._flags if flags is None else flags
-        return cls(view._device, view._place, view._code, view._layout, flags, view._library, view._source)
+    def _of(cls, view: View, flags: int | None = None, usage: _native.Usage | None = None) -> Self:
+        flags, usage = view._flags if flags is None else flags, view._usage or usage
+        return cls(view._device, view._place, view._code, view._layout, flags, view._library, view._source, usage)
+
+    @cached_property
+    def _place(self) -> base.Place:
+        """For a recycled array, which `__init__` never sees."""
+        return base.Place(self._allocation, 0)
 
     @property
     def _on_host(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernelkit import _native
 from kernelkit._backends import base
-from kernelkit._runtime import devices, dtypes, interop
+from kernelkit._runtime import devices, dtypes, interop, scope
 from kernelkit._runtime.array import packed_copy
 from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.view import View
@@ -78,7 +78,8 @@ class Constant(_native.Buffer):
     def _on(self, device: devices.Device) -> View:
         key = device._backend.key
         if key not in self._copies:
-            self._copies.setdefault(key, View._of(packed_copy(self._host, device), self._host._flags))
+            with scope.outside(streams_too=True):
+                self._copies.setdefault(key, View._of(packed_copy(self._host, device), self._host._flags))
         return self._copies[key]
 
     def __repr__(self) -> str:
@@ -87,4 +88,5 @@ class Constant(_native.Buffer):
 
 def constant(x: Any) -> object:
     """A snapshot of `x` for const pointers on any device. It is uploaded once to each."""
-    return Constant(packed_copy(_view("constant", x), devices.host()))
+    with scope.outside():
+        return Constant(packed_copy(_view("constant", x), devices.host()))

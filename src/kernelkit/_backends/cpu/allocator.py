@@ -8,6 +8,7 @@ from collections import deque
 
 import numpy as np
 
+from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._lang.sizes import align_up
 from kernelkit.errors import OutOfMemoryError
@@ -55,20 +56,20 @@ class CpuAllocator(base.Allocator):
 
     def allocate(self, size: int, queue: base.Queue) -> base.Allocation:
         # Eight sizes per doubling, so that blocks fit again and waste an eighth at most.
-        size = align_up(max(size, 1), max(_ALIGNMENT, 1 << max(size.bit_length() - 4, 0)))
+        asked, size = size, align_up(max(size, 1), max(_ALIGNMENT, 1 << max(size.bit_length() - 4, 0)))
         with self.settling:
             self.settle()
             if self._idle.get(size):
                 storage, address = self._idle[size].pop()
                 self._idle_bytes -= size
             else:
-                storage, address = self._from_system(size)
+                storage, address = self._from_system(size, asked)
             self._in_use += size
-        block = _Block(storage, address)
+        block = _Block(storage, address, _native.Usage())
         block.pool, block.size = self, size
         return block
 
-    def _from_system(self, size: int) -> tuple[object, int]:
+    def _from_system(self, size: int, asked: int) -> tuple[object, int]:
         # A system that overcommits would grant any size, and kill the process later.
         for _ in range(2 if size <= self._capacity else 0):
             try:
@@ -76,7 +77,8 @@ class CpuAllocator(base.Allocator):
                 return storage, align_up(storage.ctypes.data, _ALIGNMENT)
             except (MemoryError, ValueError):
                 self._drop_idle()
-        raise OutOfMemoryError(f"cpu: cannot allocate {size} bytes; kernelkit has {self._in_use} in use")
+        figures = f"the machine has {self._capacity}, and kernelkit has {self._in_use} in use"
+        raise OutOfMemoryError(f"cpu: cannot allocate {asked} bytes; {figures}")
 
     def _drop_idle(self) -> None:
         self._idle.clear()

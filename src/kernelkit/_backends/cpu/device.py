@@ -11,7 +11,7 @@ from kernelkit._backends import base
 from kernelkit._backends.cpu.allocator import CpuAllocator
 from kernelkit._backends.cpu.compiler import MOST_THREADS, CpuCompiler
 from kernelkit._backends.cpu.module import CpuModule
-from kernelkit._backends.cpu.queue import CpuQueue
+from kernelkit._backends.cpu.queue import CpuQueue, CpuStream
 from kernelkit._backends.cpu.toolchain import processor
 
 
@@ -19,6 +19,7 @@ class CpuDevice(base.Device):
     kind = spec = "cpu"
     key = base.CPU_KEY
     features = frozenset({"float16", "bfloat16", "float64"})
+    sweep_bytes = 64 << 20
 
     def __init__(self) -> None:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -41,6 +42,9 @@ class CpuDevice(base.Device):
 
     def load(self, artifact: base.Artifact) -> base.Module:
         return CpuModule(artifact, self.limits)
+
+    def new_queue(self) -> base.Queue:
+        return CpuStream(self.limits.memory_bytes // 16)
 
 
 @cache

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from kernelkit import _native
 from kernelkit._backends import base
-from kernelkit.errors import CompileError, KernelFault, LaunchError, OutOfMemoryError
+from kernelkit.errors import CompileError, Error, KernelFault, LaunchError, OutOfMemoryError
 
 Index = tuple[int, int, int]
 _serial_numbers = itertools.count()
@@ -79,13 +79,15 @@ class CpuModule(base.Module):
     def function(self, kernel: base.CompiledKernel, name: str) -> base.Function:
         entry, files = self._address(kernel.symbol), kernel.details["files"]
 
-        def report(
+        def describe(
             failure: str, block: Index, thread: Index | None, pc: int, address: int, text: str, file: str, line: int
-        ) -> None:
+        ) -> Error:
             if failure == "no stacks":
-                raise OutOfMemoryError(f"{name}: the system refused the address space for its threads' stacks")
+                return OutOfMemoryError(f"{name}: the system refused the address space for its threads' stacks")
             if failure == "reentered":
-                raise LaunchError(f"{name}: a signal handler cannot launch on the CPU during another launch")
+                return LaunchError(f"{name}: a signal handler cannot launch on the CPU during another launch")
+            if failure == "interrupted":
+                return KernelFault(f"{name} was stopped by Ctrl-C or by the interpreter's exit")
             kind, what = _FAULTS.get(failure) or (
                 ("assert", f"failed the assertion `{text}`")
                 if failure == "assert"
@@ -96,14 +98,14 @@ class CpuModule(base.Module):
                 place = _source_line(self._binary, kernel.symbol, pc - entry, files)
             who = f"thread {thread} of block {block}" if thread else f"a thread of block {block}"
             where = f" at {place[0]}:{place[1]}" if place else "; debug=True gives the line" if pc else ""
-            raise KernelFault(
+            return KernelFault(
                 f"{name}: {who} {what}{where}", kind=kind, line=place[1] if place else None, block=block, thread=thread
             )
 
         mode = getattr(_native.CpuMode, kernel.details["mode"])
-        native = _native.CpuFunction(self, self._address("__kk_prepare"), entry, mode, report)
+        native = _native.CpuFunction(self, self._address("__kk_prepare"), entry, mode, describe)
         return base.Function(native, kernel.max_threads, self._limits.max_shared_bytes - kernel.shared_bytes)
 
     def variable(self, variable: base.CompiledVariable) -> base.Allocation:
         address = ctypes.c_void_p.from_address(self._address(variable.symbol)).value
-        return base.Allocation(self, address or 0)
+        return base.Allocation(self, address or 0, _native.Usage())

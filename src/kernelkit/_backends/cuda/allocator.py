@@ -10,11 +10,12 @@ from functools import cached_property
 
 from kernelkit import _native
 from kernelkit._backends import base, collector
+from kernelkit._backends.cuda import staging
 from kernelkit._backends.cuda.driver import OUT_OF_MEMORY
 from kernelkit._backends.cuda.queue import CudaQueue
 from kernelkit.errors import Error, OutOfMemoryError
 
-_RELEASE_THRESHOLD, _RESERVED_NOW, _USED_NOW = 4, 5, 7
+_MAY_WAIT_FOR_OTHER_STREAMS, _RELEASE_THRESHOLD, _RESERVED_NOW, _USED_NOW = 3, 4, 5, 7
 
 
 class _PoolProperties(ctypes.Structure):
@@ -52,6 +53,7 @@ class CudaAllocator(base.Allocator):
         properties = _PoolProperties(pinned, 0, on_device, self._context.ordinal)
         pool = self._context.get(c_void_p, "cuMemPoolCreate", byref(properties))
         self._context.call("cuMemPoolSetAttribute", pool, _RELEASE_THRESHOLD, byref(c_uint64(2**64 - 1)))
+        self._context.call("cuMemPoolSetAttribute", pool, _MAY_WAIT_FOR_OTHER_STREAMS, byref(c_int(0)))
         return pool
 
     def _take(self, size: int, queue: CudaQueue) -> int | None:
@@ -107,6 +109,7 @@ class CudaAllocator(base.Allocator):
         self._context.call("cuCtxSynchronize")
         collector.collect()
         self._free_postponed()
+        staging.trim(self._context)
         # The pool gives back only what it has seen to be free.
         self._context.call("cuCtxSynchronize")
         self._context.call("cuMemPoolTrimTo", self._pool, 0)

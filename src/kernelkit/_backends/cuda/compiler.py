@@ -1,4 +1,4 @@
-"""CUDA source to a cubin. Needs no GPU."""
+"""CUDA or PTX source to a cubin. Needs no GPU."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from kernelkit._backends import base
+from kernelkit._backends.cuda import assembler
 from kernelkit._backends.cuda.toolchain import INSTALL_HINT, Output, find_nvrtc, has_all_headers, header_folders
 from kernelkit._lang import probe
 from kernelkit._lang.diagnostics import compile_error
@@ -16,7 +17,7 @@ from kernelkit._lang.includes import INCLUDE_DIRECTORY, digest_of_headers, is_me
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import Description
 from kernelkit._lang.unit import DESIGNATORS, UNFUSED, Unit
-from kernelkit.errors import DeviceError, Error, UnsupportedError
+from kernelkit.errors import CompileError, DeviceError, Error, UnsupportedError
 
 _log = logging.getLogger("kernelkit")
 ARCHITECTURE = re.compile(r"sm_(\d{2,3})([af]?)")
@@ -77,8 +78,19 @@ def _explain(log: str, unit: Unit) -> Error:
     return compile_error(re.sub(r"(?m)^ptxas +(info|\.) .*\n", "", log), unit, "NVRTC")
 
 
+def _explain_ptx(log: str, unit: Unit) -> CompileError:
+    (source,) = unit.sources.values()
+    found = re.search(r"line (\d+); (?:error|fatal) *: (.*)", log)
+    if not found:
+        return CompileError(f"{source.name} cannot be assembled:\n{log}", file=source.name)
+    line, text = int(found[1]), source.line_text(int(found[1]))
+    return CompileError(
+        f"{source.name}:{line}: error: {found[2]}\n    {text.strip()}", file=source.name, line=line, text=text
+    )
+
+
 class CudaCompiler(base.Compiler):
-    languages = ("cuda",)
+    languages = ("cuda", "ptx")
 
     def __init__(self, target: str) -> None:
         match = ARCHITECTURE.fullmatch(target)
@@ -96,6 +108,8 @@ class CudaCompiler(base.Compiler):
         return options.flags
 
     def identity(self, unit: Unit) -> object:
+        if unit.is_ptx:
+            return self.target, assembler.version()
         headers = [_digest_of_folder(folder) for folder in _folders(unit)]
         return self.target, find_nvrtc().identity, digest_of_headers(unit, "std"), headers
 
@@ -123,7 +137,18 @@ class CudaCompiler(base.Compiler):
             flags += ["--Ofast-compile=max", "--ptxas-options=-O0"]
         return [*flags, *options.flags]
 
+    def _assemble(self, unit: Unit, options: base.Options) -> base.Artifact:
+        # Its own cache would open the driver, as NVRTC's would.
+        flags = [f"-arch={self.target}", "-no-cache", "-Xptxas=-v", *["-O0"] * (not options.optimize)]
+        output = assembler.assemble(unit.text, [*flags, *["-lineinfo"] * options.debug, *options.flags])
+        if not output.cubin:
+            raise _explain_ptx(output.log, unit)
+        kernels = [_describe(kernel.name, [], output) for kernel in unit.kernels]
+        return base.Artifact(output.cubin, kernels, {}, unit.text)
+
     def compile(self, unit: Unit, options: base.Options) -> base.Artifact:
+        if unit.is_ptx:
+            return self._assemble(unit, options)
         nvrtc = find_nvrtc()
         if self._number not in nvrtc.architectures:
             known = ", ".join(f"sm_{number}" for number in nvrtc.architectures)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache, cached_property
 
@@ -18,10 +19,12 @@ from kernelkit._backends.cuda.toolchain import find_nvrtc
 _DLPACK_CUDA = 2
 _DEFAULT_STREAMS, _PER_THREAD_STREAM = (0, 1), 2
 _MOST_KNOWN_STREAMS = 256
+_NON_BLOCKING = 1
 
 
 class CudaDevice(base.Device):
     kind = "cuda"
+    shares_queues = True
 
     def __init__(self, driver: Driver, ordinal: int) -> None:
         handle = driver.get(c_int, "cuDeviceGet", ordinal)
@@ -48,6 +51,7 @@ class CudaDevice(base.Device):
         # The `a` unlocks Hopper's own instructions.
         self.compiler = CudaCompiler(f"sm_{capability}{'a' * (capability == 90)}")
         self.queues = {}
+        self._own_queues: dict[int, CudaQueue] = {}
         self._context = Context(driver, ordinal, handle)
 
     @cached_property
@@ -61,6 +65,18 @@ class CudaDevice(base.Device):
     def load(self, artifact: base.Artifact) -> base.Module:
         return CudaModule(self._context, artifact, self.limits)
 
+    def new_queue(self) -> base.Queue:
+        """Its stream is never destroyed, since other libraries may have been given the handle."""
+        handle = self._context.get(c_void_p, "cuStreamCreate", _NON_BLOCKING)
+        return self._own_queues.setdefault(
+            handle, CudaQueue(self._context, handle, self._context, self.limits.memory_bytes)
+        )
+
+    def build_graph(self, steps: Sequence[base.Step]) -> base.Graph | None:
+        from kernelkit._backends.cuda.graph import CudaGraph
+
+        return CudaGraph(self.default_queue, steps) if steps else None
+
     def _has_stream(self, handle: int) -> bool:
         context = c_void_p()
         self._context.call("cuStreamGetCtx", handle, byref(context))
@@ -69,7 +85,9 @@ class CudaDevice(base.Device):
     def foreign_queue(self, handle: int, owner: object) -> base.Queue | None:
         if handle in _DEFAULT_STREAMS:
             return self.default_queue
-        if known := self.queues.get(handle):
+        if own := self._own_queues.get(handle):
+            self.queues[handle] = own  # where the native launcher looks
+        if known := own or self.queues.get(handle):
             return known
         if handle == _PER_THREAD_STREAM:
             owner = None  # the handle means another stream in the collector's thread

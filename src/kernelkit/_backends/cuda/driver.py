@@ -14,7 +14,7 @@ from kernelkit import _native
 from kernelkit.errors import DeviceError, KernelFault, LaunchError, OutOfMemoryError
 
 INHERITED_BY_FORK = -1
-OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE, NOT_READY, ASSERT = 2, 3, 100, 600, 710
+OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE, ASSERT = 2, 3, 100, 710
 # After one of these the context is lost.
 _FAULTS = {700, 702, ASSERT, 714, 715, 716, 717, 718, 719}
 _BAD_LAUNCH = {1, 701, 720, 912}
@@ -85,8 +85,13 @@ class Driver:
             raise DeviceError(f"this process inherited the GPU from its parent. {_FORK_ADVICE}")
         message = f"{action}: {self._describe(status)}"
         if status in _FAULTS:
-            advice = "A kernel has faulted, and this process cannot use the GPU again; try it on the CPU"
-            raise KernelFault(f"{message}. {advice}", kind="assert" if status == ASSERT else "device")
+            recent = ", ".join(dict.fromkeys(_native.recent_cuda_launches())) or "none of kernelkit's"
+            raise KernelFault(
+                f"{message}. A kernel has faulted; the recent launches, the newest first, are: {recent}. "
+                "The device is lost to this process; the CPU can say where a kernel goes wrong",
+                kind="assert" if status == ASSERT else "device",
+                device_lost=True,
+            )
         if status == OUT_OF_MEMORY:
             raise OutOfMemoryError(message)
         raise (LaunchError if status in _BAD_LAUNCH and action.startswith("launching") else DeviceError)(message)

@@ -2,46 +2,39 @@
 
 from __future__ import annotations
 
-import weakref
-from ctypes import byref, c_int, c_void_p
+import threading
+import time
+from functools import cached_property
 from typing import NoReturn
 
 from kernelkit import _native
 from kernelkit._backends import base, collector
+from kernelkit._backends.cuda import nvtx
 from kernelkit._backends.cuda.context import Context
-from kernelkit._backends.cuda.driver import NOT_READY
-from kernelkit.errors import LaunchError
+from kernelkit._backends.cuda.staging import Staging
+from kernelkit.errors import Error, LaunchError
 
-_NO_TIMING = 2
-_CAPTURED_ELSEWHERE = 906  # using the default stream would join another stream's capture
 _NOT_IN_A_CAPTURE = "data cannot be copied to or from the host while a CUDA graph is being captured"
 
 
-class CudaEvent:
-    def __init__(self, context: Context, stream: int) -> None:
-        self._context = context
-        self.handle = context.get(c_void_p, "cuEventCreate", _NO_TIMING)
-        weakref.finalize(self, context.release, "cuEventDestroy_v2", self.handle).atexit = False
-        context.call("cuEventRecord", self.handle, stream)
-
-    @property
-    def done(self) -> bool:
-        with self._context.current():
-            status = self._context.driver.attempt("cuEventQuery", self.handle)
-        if status not in (0, NOT_READY):
-            self._context.driver.fail(status, "waiting for the device")
-        return status == 0
-
-    def synchronize(self) -> None:
-        self._context.call("cuEventSynchronize", self.handle)
+class CudaEvent(_native.CudaEvent):
+    def outcome(self) -> Error | None:
+        try:
+            self.synchronize()
+        except Error as error:
+            return error
+        return None
 
 
 class CudaQueue(_native.CudaQueue):
+    is_synchronous = False
+
     def __init__(self, context: Context, stream: int, owner: object, memory_bytes: int) -> None:
         """`owner` keeps the stream alive. Without one, the stream is touched only during a caller's call."""
         self.context = context
-        self.stream = stream
+        self.stream = self.cuda_handle = stream
         self.owner = owner
+        self._timing = threading.RLock()
         super().__init__(context.handle, context.ordinal, stream, owner is not None, memory_bytes // 16)
 
     def fail(self, status: int, action: str) -> NoReturn:
@@ -51,11 +44,14 @@ class CudaQueue(_native.CudaQueue):
         collector.watch(self)
 
     @property
-    def capturing(self) -> bool:
-        status = c_int()
+    def is_idle(self) -> bool:
         with self.context.current():
-            result = self.context.driver.attempt("cuStreamIsCapturing", self.stream, byref(status))
-        return result == _CAPTURED_ELSEWHERE or status.value != 0
+            return not self.capturing and not self.context.driver.attempt("cuStreamQuery", self.stream)
+
+    @cached_property
+    def staging(self) -> Staging | None:
+        """A stream that may be gone at any time could not be waited for later."""
+        return None if self.owner is None else Staging(self)
 
     def upload(self, target: base.Place, data: base.HostBytes) -> None:
         if self.capturing:
@@ -86,8 +82,20 @@ class CudaQueue(_native.CudaQueue):
         foreign = place.allocation.usage is None
         self.hold(place.allocation if foreign else None, size if foreign else 0)
 
-    def record(self) -> CudaEvent:
-        return CudaEvent(self.context, self.stream)
+    def mark(self, sleeps: bool) -> CudaEvent:
+        self.release()  # ends the batch, so that its arrays can go as soon as the event is reached
+        return CudaEvent(self, sleeps)
 
     def wait(self, event: CudaEvent) -> None:
-        self.context.call("cuStreamWaitEvent", self.stream, event.handle, 0)
+        event.hold_back(self)
+
+    def time(self, launch: _native.StoredLaunch) -> base.Timed:
+        push, pop = nvtx.ranges()
+        push(launch.name.encode())
+        try:
+            with self._timing:  # or another thread's kernel could come between
+                queued, start = time.perf_counter(), CudaEvent(self, False)
+                launch(self)
+                return base.Timed(start, CudaEvent(self, False), queued)
+        finally:
+            pop()

@@ -27,7 +27,7 @@ class Output:
     symbols: tuple[str, ...] = ()
 
 
-def _wheel_folders() -> list[Path]:
+def wheel_folders() -> list[Path]:
     """Looked at before cuda-pathfinder is asked, which takes a tenth of a second to import."""
     return [folder for entry in sys.path if (folder := Path(entry or ".", "nvidia", "cu13")).is_dir()]
 
@@ -101,7 +101,7 @@ class Nvrtc:
 
 @cache
 def find_nvrtc() -> Nvrtc:
-    for folder in _wheel_folders():
+    for folder in wheel_folders():
         if (path := folder / "lib" / "libnvrtc.so.13").is_file():
             return Nvrtc(path)
     try:
@@ -128,7 +128,7 @@ def _ask_pathfinder(part: str) -> list[Path]:
 @cache
 def header_folders(everything: bool) -> list[Path]:
     """Without `everything`, only the folder that has the half-precision types."""
-    roots = [folder / "include" for folder in (*_wheel_folders(), find_nvrtc().path.parent.parent)]
+    roots = [folder / "include" for folder in (*wheel_folders(), find_nvrtc().path.parent.parent)]
     near = [folder for root in roots for folder in (root, root / "cccl")]
     usual = [Path("/usr/local/cuda/include"), Path("/usr/local/cuda/include/cccl")]
     folders = []

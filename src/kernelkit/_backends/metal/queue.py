@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 
@@ -17,7 +18,7 @@ from kernelkit._backends.metal.submissions import MetalEvent, Submission
 from kernelkit.errors import UnsupportedError
 
 _MOST_PENDING = 256
-_MOST_UNREPORTED = 16
+_MOST_FAULTS_KEPT = 16
 _MOST_INLINE_BYTES = 4096  # of setBytes
 
 
@@ -27,7 +28,8 @@ def _buffer_of(place: base.Place) -> Buffer:
 
 
 class MetalQueue(_native.Queue):
-    capturing = False
+    capturing = is_synchronous = False
+    staging = cuda_handle = None
 
     def __init__(self, gpu: api.Gpu) -> None:
         super().__init__()
@@ -38,7 +40,7 @@ class MetalQueue(_native.Queue):
         self._constant_alignment = 4 if gpu.is_in_family(api.MTLGPUFamilyApple2) else 256
         self._lock = threading.RLock()  # letting go of an array can run any code
         self._pending: deque[Submission] = deque()
-        self._unreported: list[Submission] = []
+        self._faults: list[Submission] = []  # until work is queued after their report
         self._latest: Submission | None = None
         self._is_watched = False
 
@@ -97,6 +99,7 @@ class MetalQueue(_native.Queue):
             if len(self._pending) >= _MOST_PENDING:
                 self._pending[0].has_ended(wait=True)
             self._retire()
+            self._faults = [each for each in self._faults if not each.is_reported]
             self._latest = Submission(self._gpu, self._gpu.submit(self._handle, command), label, uses)
             self._pending.append(self._latest)
             if not self._is_watched:
@@ -110,9 +113,8 @@ class MetalQueue(_native.Queue):
         while self._pending and (oldest := self._pending[0]).has_ended(wait=False):
             if self._pending and self._pending[0] is oldest:  # unless letting go of its arrays came back here
                 self._pending.popleft()
-                if oldest.is_unreported_fault:
-                    earlier = [each for each in self._unreported if each.is_unreported_fault]
-                    self._unreported = [*earlier, oldest][:_MOST_UNREPORTED]
+                if oldest.is_fault and len(self._faults) < _MOST_FAULTS_KEPT:
+                    self._faults.append(oldest)
 
     def collect(self) -> bool:
         """For the collector: lets go of finished work, and says whether there is more."""
@@ -168,13 +170,33 @@ class MetalQueue(_native.Queue):
             command = api.Clear(buffer.handle, target.offset, size)
             self._submit("a fill", bytewise.feasible(self._gpu, command), [(buffer, True)])
 
-    def record(self) -> MetalEvent:
+    def _event(self, with_reported_faults: bool) -> MetalEvent:
         self._gpu.check_process()
         with self._lock:
-            covered = [
-                each for each in (*self._unreported, *self._pending) if not each.outcome or each.is_unreported_fault
-            ]
-            return MetalEvent(covered, self._latest)
+            covered = [each for each in (*self._faults, *self._pending) if not each.outcome or each.is_fault]
+            return MetalEvent([each for each in covered if with_reported_faults or not each.is_reported], self._latest)
+
+    def record(self) -> MetalEvent:
+        return self._event(with_reported_faults=False)
+
+    def mark(self, sleeps: bool) -> MetalEvent:
+        return self._event(with_reported_faults=True)
+
+    def time(self, launch: _native.StoredLaunch) -> base.Timed:
+        with self._lock:
+            queued = time.perf_counter()
+            launch(self)
+            own = self._latest
+        assert own is not None
+        return base.Timed(MetalEvent([own], own, at_start=True), MetalEvent([own], own), queued)
+
+    def release(self) -> None:
+        self.settle(wait=False)
+
+    @property
+    def is_idle(self) -> bool:
+        self.release()
+        return not (self._pending or self._faults)
 
     def wait(self, event: MetalEvent) -> None:
         """On the host. A wait on the GPU would never end if the command buffer that signals it failed."""

@@ -8,6 +8,7 @@ import sys
 from functools import cache, lru_cache
 
 from kernelkit import _native
+from kernelkit._backends import base
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.interop.adapter import Adapter
 from kernelkit._runtime.lazy_numpy import np
@@ -47,6 +48,11 @@ def _look_up_adapter(kind: type) -> Adapter | None:
 def adapter_of(view: View) -> Adapter | None:
     """None for kernelkit's own memory."""
     return adapter_for(type(view._source)) if view._library else None
+
+
+def current_queues(device: base.Device) -> set[base.Queue]:
+    """Of every library that has been imported."""
+    return {adapter_named(module).current_queue(device) for library, _, module in _LIBRARIES if library in sys.modules}
 
 
 def is_array(value: object) -> bool:

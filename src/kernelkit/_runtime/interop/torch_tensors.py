@@ -124,7 +124,7 @@ class TorchAdapter(Adapter):
         torch.mps.synchronize()
 
     def current_queue(self, device: base.Device) -> base.Queue:
-        if device.key >> 16 != _DLPACK_TYPES["cuda"]:
+        if device.key >> 16 != _DLPACK_TYPES["cuda"] or not torch.cuda.is_initialized():
             return device.default_queue
         stream = torch.cuda.current_stream(device.key & 0xFFFF)
         return device.foreign_queue(stream.cuda_stream, owner_of(stream)) or device.default_queue

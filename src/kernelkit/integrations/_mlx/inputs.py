@@ -6,6 +6,7 @@ import math
 from functools import lru_cache
 from typing import Any
 
+from kernelkit._runtime import scope
 from kernelkit._runtime.lazy_numpy import np
 from kernelkit._runtime.wrappers import constant, strided
 from kernelkit.integrations._mlx.definition import Definition
@@ -39,11 +40,13 @@ class Input:
         array = argument = library.read(value)
         shape, type_ = array.shape, type_of(array.dtype)
         if not shape:
+            scope.wait_for_stream()
             number = library.number(array)
             arguments.append(array if number is None else read_number(number)[1])
             return type_, "cell" if number is None else "number"
         if not library.is_packed(array):
             if self._packs:
+                scope.wait_for_stream()
                 array = argument = library.packed(array)
             else:
                 argument = strided(array)

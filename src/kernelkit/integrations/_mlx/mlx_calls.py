@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from kernelkit._runtime import devices, dtypes
+from kernelkit._runtime import devices, dtypes, scope
 from kernelkit._runtime.layout import read_shape
 from kernelkit.integrations._mlx.call import Call
 from kernelkit.integrations._mlx.definition import Definition
@@ -111,6 +111,7 @@ def _run_eagerly(runner: Runner, call: Call) -> list[Any]:
     results = runner.run(call._replace(inputs=inputs), library, None)
     if hasattr(call.stream, "synchronize"):
         call.stream.synchronize()
+    scope.wait_for_stream()
     outputs = list(map(_from_numpy, results))
     return _without_gradient(runner.definition.name, outputs, list(own.values())) if own else outputs
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from kernelkit import errors
+from kernelkit._runtime import scope
 from kernelkit._runtime.layout import read_shape
 from kernelkit.integrations._mlx.call import Call
 from kernelkit.integrations._mlx.definition import Definition
@@ -32,6 +33,7 @@ class Runner:
     def run(self, call: Call, library: Library, like: Any) -> list[Any]:
         """The outputs are arrays of `library`, on the device of `like`."""
         inputs, shapes, dtypes, grid, threadgroup, template, init_value, verbose, stream, device = call
+        scope.refuse_in_capture("call a metal_kernel, which fills and packs arrays through their own library,")
         threads, group = read_geometry(grid, threadgroup)
         arguments: list[Any] = []
         forms = self._lower(inputs, arguments)

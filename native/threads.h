@@ -5,7 +5,7 @@
 #include <system_error>
 #include <thread>
 
-namespace kk::cpu {
+namespace kk {
 
 // Starts a thread that leaves the application's signals to the application's threads.
 // False if the system has no thread to give.
@@ -25,4 +25,4 @@ bool start_thread(Function function) {
     return started;
 }
 
-}  // namespace kk::cpu
+}  // namespace kk
