@@ -140,6 +140,10 @@ FORWARDING = """struct Number {
 
 def test_a_method_that_forwards_to_a_copy_in_thread_memory(device):
     assert values(device, "Number{3} + 4", "Number{3}.twice()", before=FORWARDING % "other") == [7, 6]
+
+
+@pytest.mark.translated
+def test_a_method_that_forwards_something_else_is_refused(device):
     with pytest.raises(kk.UnsupportedError, match="different address spaces"):
         values(device, "Number{3} + 4", before=FORWARDING % "-other")
 
@@ -245,6 +249,7 @@ def test_instances_of_overloaded_kernel_templates(device):
     assert out.tolist() == [3, -4]
 
 
+@pytest.mark.translated
 @pytest.mark.parametrize(
     ("before", "body", "feature"),
     [
