@@ -13,3 +13,11 @@ target_include_directories(_native PRIVATE native src/kernelkit/include)
 target_compile_options(_native PRIVATE -Wall -Wextra $<$<PLATFORM_ID:Linux>:-fno-plt>)
 target_link_libraries(_native PRIVATE Threads::Threads)
 install(TARGETS _native LIBRARY DESTINATION kernelkit)
+
+# For scripts/test_sanitized.sh. Neither sanitizer can follow frames on stacks that are switched and abandoned.
+if(KERNELKIT_SANITIZER)
+  target_compile_options(_native PRIVATE -fsanitize=${KERNELKIT_SANITIZER} -g -fno-omit-frame-pointer)
+  target_link_options(_native PRIVATE -fsanitize=${KERNELKIT_SANITIZER})
+  set_source_files_properties(native/cpu/runner.cpp native/cpu/scheduler.cpp native/cpu/signals.cpp PROPERTIES
+    COMPILE_OPTIONS "--param=tsan-instrument-func-entry-exit=0;--param=asan-stack=0")
+endif()

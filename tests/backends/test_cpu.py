@@ -120,6 +120,7 @@ def test_a_crash_elsewhere_still_ends_the_process(start_python, steps):
     assert process.returncode == -signal.SIGSEGV
 
 
+@pytest.mark.interrupts
 @pytest.mark.parametrize(
     ("name", "first_stuck", "grid"), [("forever", 0, 1), ("forever", 30, 64), ("forever_fibers", 0, 64)]
 )
@@ -131,6 +132,7 @@ def test_ctrl_c_stops_a_kernel(name, first_stuck, grid):
     assert_usable()
 
 
+@pytest.mark.interrupts
 def test_a_signal_handler_that_raises_nothing_lets_the_kernel_finish():
     flags = np.zeros(2, np.int32)
     assert_usable()

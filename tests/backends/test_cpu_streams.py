@@ -63,6 +63,7 @@ def test_a_profile_leaves_a_fault_to_the_stream():
     assert x[0] == 2
 
 
+@pytest.mark.interrupts
 def test_ctrl_c_stops_the_stream_that_is_waited_for(run_python):
     script = """
 spin(x, grid=1, block=1, stream=stream)
@@ -77,6 +78,7 @@ except KeyboardInterrupt:
     assert run_python(PRELUDE + script) == "2\n"
 
 
+@pytest.mark.interrupts
 def test_an_exit_with_work_pending(run_python):
     script = """
 double(x, grid=1, block=1, stream=stream)
