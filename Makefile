@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/*/*.*) src/kernelkit/include/cpu/builtin/abi.h
 
-.PHONY: demo test lint test-arm64 benchmark
+.PHONY: demo test lint test-arm64 test-sanitized benchmark
 
 demo: .venv/installed
 	$(BIN)/kernelkit demo
@@ -20,6 +20,10 @@ lint: .venv/tools
 
 test-arm64: .venv/tools
 	scripts/test_arm64.sh
+
+test-sanitized: .venv/tools
+	scripts/test_sanitized.sh thread
+	scripts/test_sanitized.sh address
 
 benchmark: .venv/tools
 	$(BIN)/python -m benchmarks $(NAMES)

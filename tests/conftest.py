@@ -33,7 +33,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "fake_metal: needs --fake-metal")
     config.addinivalue_line("markers", "any_language: compiles no CUDA source, so its `device` may be an Apple GPU")
     config.addinivalue_line("markers", "translated: tests the translator, so its `device` is never an Apple GPU")
-    config.addinivalue_line("markers", "interrupts: needs a signal to reach a running CPU kernel")
+    config.addinivalue_line("markers", "interrupts: a signal stops a running CPU kernel, or its other workers")
     if config.getoption("--fake-metal"):
         importlib.import_module("fake_metal").install()
     # A shell starts a background job with Ctrl-C ignored, and the tests of Ctrl-C would never end.

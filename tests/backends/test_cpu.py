@@ -50,6 +50,7 @@ def assert_usable(program=program):
     assert (x == 70).all()
 
 
+@pytest.mark.interrupts
 @pytest.mark.parametrize(
     ("name", "kind", "words", "block", "thread", "line"),
     [
@@ -75,6 +76,7 @@ def test_a_fault_is_an_error_and_the_device_stays_usable(name, kind, words, bloc
 
 
 @pytest.mark.skipif(platform.system() != "Linux", reason="reads ELF")
+@pytest.mark.interrupts
 @pytest.mark.parametrize(("name", "line"), [("wild", 4), ("wild_fiber", 6)])
 def test_debug_gives_the_line_of_a_bad_address(name, line):
     with pytest.raises(kk.KernelFault, match=f"<source>:{line}") as caught:
@@ -88,6 +90,7 @@ def test_integer_division_does_not_trap():
     assert out[5] == 42
 
 
+@pytest.mark.interrupts
 def test_faults_in_other_threads_and_beside_faulthandler(run_python):
     output = run_python(f"""
         import faulthandler, threading
