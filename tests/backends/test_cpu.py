@@ -1,5 +1,6 @@
 """The promises of "On the CPU"."""
 
+import ctypes
 import importlib.util
 import os
 import platform
@@ -226,6 +227,37 @@ def test_dropped_kernels_are_unloaded():
             np.zeros(1, "i4"), threads=1
         )
     assert loaded() <= before
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="needs dl_iterate_phdr")
+def test_the_name_of_a_loaded_kernel_leads_a_debugger_to_no_other_file():
+    names = []
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_char_p), ctypes.c_size_t, ctypes.c_void_p)
+    def note_name(library, size, data):
+        names.append(os.fsdecode(library[1]))
+        return 0
+
+    ctypes.PyDLL(None).dl_iterate_phdr(note_name, None)
+    before = set(names)
+    kernel = kk.kernel("__global__ void named(int* x) { *x = 1; }")
+    kernel(np.zeros(1, "i4"), threads=1, device="cpu")
+    with open(__file__), open(__file__), open(__file__), open(__file__):  # these take the free descriptors
+        ctypes.PyDLL(None).dl_iterate_phdr(note_name, None)
+        assert [os.path.exists(name) for name in set(names) - before] == [False]
+
+
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="elsewhere a kernel is loaded from a temporary file")
+def test_compiled_kernels_load_without_a_temporary_folder(monkeypatch, tmp_path):
+    sources = [f"__global__ void set(int* x) {{ *x = {value}; }}" for value in (1, 2)]
+    x = np.zeros(2, "i4")
+    for source in sources:
+        kk.kernel(source)(np.zeros(1, "i4"), threads=1, device="cpu")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    kernels = [kk.kernel(source) for source in sources]
+    for i, kernel in enumerate(kernels):
+        kernel(x[i:], threads=1, device="cpu")
+    assert x.tolist() == [1, 2]
 
 
 def other_compilers():

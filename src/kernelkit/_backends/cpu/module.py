@@ -25,16 +25,22 @@ _FAULTS = {
 
 def _open_library(binary: bytes) -> ctypes.CDLL:
     """A copy of its own each time. The loader knows libraries by name, so no name may come twice."""
+    import tempfile
+
     serial = next(_serial_numbers)
     if hasattr(os, "memfd_create"):
         with suppress(OSError), open(os.memfd_create("kernelkit"), "wb") as file:
             file.write(binary)
             file.flush()
-            # Descriptor numbers are reused, so the serial number is spelled out in harmless path steps.
+            # Debuggers and crash reporters open a library by its name. To them "self" is another process, and a
+            # descriptor's number soon is another file, so the name is a link that is gone after loading.
+            descriptors = os.path.realpath("/proc/self/fd")
+            with suppress(OSError), tempfile.TemporaryDirectory(prefix=f"kernelkit-{serial}-") as folder:
+                os.symlink(f"{descriptors}/{file.fileno()}", f"{folder}/kernel.so")
+                return ctypes.CDLL(f"{folder}/kernel.so")
+            # With nowhere to write, the serial number is spelled out in harmless path steps.
             steps = f"{serial:b}".replace("0", "/").replace("1", "./")
-            return ctypes.CDLL(f"/proc/self/fd/{steps}{file.fileno()}")
-    import tempfile
-
+            return ctypes.CDLL(f"{descriptors}/{steps}{file.fileno()}")
     with tempfile.NamedTemporaryFile(prefix=f"kernelkit-{serial}-", suffix=".so") as temporary:
         temporary.write(binary)
         temporary.flush()
