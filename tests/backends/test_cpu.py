@@ -253,7 +253,7 @@ def test_compiled_kernels_load_without_a_temporary_folder(monkeypatch, tmp_path)
     x = np.zeros(2, "i4")
     for source in sources:
         kk.kernel(source)(np.zeros(1, "i4"), threads=1, device="cpu")
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
     kernels = [kk.kernel(source) for source in sources]
     for i, kernel in enumerate(kernels):
         kernel(x[i:], threads=1, device="cpu")
