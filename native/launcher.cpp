@@ -49,6 +49,9 @@ struct State {
     nb::object queue_of;   // (stream, device) -> Queue
 }* state;
 
+// While above 0, Python sees every launch.
+int diversions = 0;
+
 bool read_keywords(PyObject* names, PyObject* const* values, PyObject** options) {
     for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); ++i) {
         int keyword = 0;
@@ -110,7 +113,7 @@ bool try_routes(const Launcher& self, PyObject* const* values, std::size_t count
 
 bool try_launch(const Launcher& self, PyObject* const* values, std::size_t count, PyObject* names) {
     PyObject* options[keyword_count] = {};
-    if (self.routes->empty() || !read_keywords(names, values + count, options)) return false;
+    if (diversions || self.routes->empty() || !read_keywords(names, values + count, options)) return false;
     if (!self.routes->front().nesting &&
         try_routes(self, values, count, options, [](const Route& route) { return !route.nesting; }))
         return true;
@@ -183,6 +186,7 @@ void bind_launcher(nb::module_& module) {
     const nb::handle type = PyType_FromSpec(&spec);
     module.attr("Launcher") = type;
     module.attr("device_keys") = state->device_keys;
+    module.def("divert_launches", [](int change) { diversions += change; });
     module.def("set_queue_resolver", [](nb::object queue_of) { state->queue_of = queue_of; });
     const auto add_route = [type](nb::handle launcher, nb::object plan, std::vector<std::uint32_t> positions,
                                   std::vector<std::uint32_t> dtypes, nb::handle nesting) {

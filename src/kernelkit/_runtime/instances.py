@@ -11,7 +11,19 @@ from typing import Any
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._lang import types
-from kernelkit._runtime import devices, dtypes, foreign_streams, interop, lints, plan, refusals, scope, structs, targets
+from kernelkit._runtime import (
+    devices,
+    dtypes,
+    foreign_streams,
+    interop,
+    lints,
+    plan,
+    refusals,
+    scope,
+    structs,
+    targets,
+    watching,
+)
 from kernelkit._runtime.recipe import Build, Recipe
 from kernelkit._runtime.view import View
 from kernelkit._runtime.wrappers import Constant, Pointer
@@ -97,13 +109,20 @@ class Instances:
         queue = None if stream is None else foreign_streams.queue_of(stream, chosen._backend)
         deduced, deciders = self._deduce(chosen, arguments)
         variant = chosen, tuple(deduced.items())
-        found = self._plans.get(variant) or self._make_plan(variant)
+        lend = bool(device or queue or scope.queue_on(chosen))
+        if watcher := watching.current.get():
+            plan_of = partial(self._plan_of, variant)
+            return watcher(watching.Launch(self.name, chosen, plan_of, arguments, geometry, queue, lend))
+        found = self._plan_of(variant)
         route = variant, tuple(deciders.items())
         # A type left to its default holds only while its arguments are null, which a route cannot express.
         if route not in self._routed and len(deduced) == len(self._deducible[chosen]):
             self._routed.add(route)
             found.teach(launcher, deciders)
-        found.launch(arguments, geometry, queue, lend=bool(device or queue or scope.queue_on(chosen)))
+        return found.launch(arguments, geometry, queue, lend)
+
+    def _plan_of(self, variant: _Variant) -> plan.Plan:
+        return self._plans.get(variant) or self._make_plan(variant)
 
     def _make_plan(self, variant: _Variant) -> plan.Plan:
         if variant in self._unsupported:

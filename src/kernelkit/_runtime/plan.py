@@ -88,6 +88,7 @@ class Plan:
         """`make_careful` gives the plan for arguments that overlap, should this one's code assume that none do."""
         kernel, compiled, metal = build.name, build.kernel, build.unit.metal
         mirror = loaded.mirror_for(kernel, build.used_variables)
+        self.cache_key = build.built.key
         self._make_careful, self._references = make_careful, build.references
         self.kernel, self.device, self._loaded, self._mirror = kernel, device, loaded, mirror
         self.parameters: Parameters = []
@@ -227,6 +228,17 @@ class Plan:
         loan = Loan(self.device, copier, lent, written, on_stream=stream is not None)
         self._run([loan.twins.get(slot, value) for slot, value in enumerate(values)], geometry, queue)
         return loan.bring_back()
+
+    def written(self, arguments: Sequence[object]) -> dict[str, View | Pointer]:
+        """The memory that a launch with these arguments may write, by parameter."""
+        values = self._flatten(arguments)
+        self._lower_pointers(values, lend=True)
+        return {
+            self._leaves[slot].path: value
+            for slot, value in enumerate(values)
+            if self._writes(slot)
+            and (isinstance(value, Pointer) or (isinstance(value, View) and not value._flags & _native.ONLY_READ))
+        }
 
     def _writes(self, slot: int) -> bool:
         type_ = self._leaves[slot].type

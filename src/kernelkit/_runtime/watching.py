@@ -1,0 +1,44 @@
+"""Hands this thread's or task's launches to a function, which decides whether they run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from kernelkit import _native
+
+if TYPE_CHECKING:
+    from kernelkit._backends import base
+    from kernelkit._runtime.devices import Device
+    from kernelkit._runtime.plan import Plan
+
+
+class Launch(NamedTuple):
+    name: str
+    device: Device
+    plan: Callable[[], Plan]  # compiles and loads, once; any thread may call it
+    arguments: Sequence[object]
+    geometry: dict[str, Any]
+    queue: base.Queue | None
+    lend: bool
+
+    def run(self) -> None:
+        self.plan().launch(self.arguments, self.geometry, self.queue, self.lend)
+
+
+Watcher = Callable[[Launch], None]
+
+current: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    token = current.set(watcher)
+    _native.divert_launches(1)
+    try:
+        yield
+    finally:
+        _native.divert_launches(-1)
+        current.reset(token)
