@@ -142,7 +142,8 @@ void Plan::submit(const Launch& launch, const QueueRef* queue) {
     count_launch();
     mark_written(launch.bindings, launch.binding_count);
     if (before) before(ordering.queue_object());
-    if (observer) nb::borrow(observer)(site.device, ordering.queue_object(), store(*this, launch));
+    if (observer && !ordering.queue().times_itself)
+        nb::borrow(observer)(site.device, ordering.queue_object(), store(*this, launch));
     else ordering.queue().launch(launch);
     if (after) after(ordering.queue_object());
     ordering.after_launch();
@@ -183,11 +184,9 @@ void bind_plans(nb::module_& module) {
         .def(
             "add_variable", [](Plan& self, Usage* usage, bool written) { self.variables.emplace_back(usage, written); },
             nb::keep_alive<1, 2>())
-        .def(
-            "set_dispatch",
-            [](Plan& self, std::uint32_t position, std::vector<std::uint32_t> threadgroups, std::int64_t most_threads) {
-                self.dispatch = Dispatch{position, threadgroups, most_threads};
-            })
+        .def("set_dispatch",
+             [](Plan& self, std::uint32_t position, std::vector<std::uint32_t> threadgroups,
+                std::int64_t most_threads) { self.dispatch = Dispatch{position, threadgroups, most_threads}; })
         .def(
             "set_careful", [](Plan& self, Plan* careful) { self.careful = careful; }, nb::keep_alive<1, 2>())
         .def_rw("assumes_no_overlap", &Plan::assumes_no_overlap)

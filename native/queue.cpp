@@ -63,6 +63,8 @@ void bind_queues(nb::module_& module) {
     });
     nb::class_<Queue>(module, "Queue")
         .def(nb::init<>())
+        .def_ro("device_key", &Queue::device)
+        .def_ro("times_itself", &Queue::times_itself)
         .def("catch_up", &Queue::catch_up)
         .def("follow", &Queue::follow)
         .def("synchronize", &Queue::synchronize);

@@ -59,6 +59,7 @@ public:
     virtual bool is_capturing() { return false; }
 
     const int device;
+    bool times_itself = false;  // for every open Timeline, so that the profiler need not see its launches
 };
 
 // A queue together with the Python object that keeps it alive.

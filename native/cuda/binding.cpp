@@ -4,6 +4,7 @@
 
 #include "cuda/event.h"
 #include "cuda/graph_builder.h"
+#include "cuda/timeline.h"
 
 namespace kk::cuda {
 
@@ -62,6 +63,7 @@ void bind(nb::module_& module) {
         .def("synchronize", &CudaEvent::synchronize)
         .def("since", &CudaEvent::since)
         .def("hold_back", &CudaEvent::hold_back);
+    bind_timelines(module);
 }
 
 }  // namespace kk::cuda

@@ -17,35 +17,39 @@ std::vector<Handle>& spares_of(Handle context, bool sleeps) {
 
 }  // namespace
 
-CudaEvent::CudaEvent(nb::object queue, bool sleeps)
-    : queue_object_(queue), queue_(nb::cast<CudaQueue&>(queue)), spares_(spares_of(queue_.context(), sleeps)) {
-    const CurrentContext current = queue_.enter();
+PooledEvent::PooledEvent(CudaQueue& queue, bool sleeps) : spares_(spares_of(queue.context(), sleeps)) {
     if (spares_.empty()) {
-        refusal_ = driver.cuEventCreate(&handle_, sleeps ? blocking_sync : 0);
+        const CurrentContext current = queue.enter();
+        refusal = driver.cuEventCreate(&handle, sleeps ? blocking_sync : 0);
     } else {
-        handle_ = spares_.back();
+        handle = spares_.back();
         spares_.pop_back();
     }
-    if (!refusal_) refusal_ = without_gil([&] { return driver.cuEventRecord(handle_, queue_.stream()); });
 }
 
-CudaEvent::~CudaEvent() {
-    if (refusal_) return;
-    if (spares_.size() < most_spares) spares_.push_back(handle_);
-    else if (!driver.forked) driver.cuEventDestroy_v2(handle_);
+PooledEvent::~PooledEvent() {
+    if (refusal) return;
+    if (spares_.size() < most_spares) spares_.push_back(handle);
+    else if (!driver.forked) driver.cuEventDestroy_v2(handle);
+}
+
+CudaEvent::CudaEvent(nb::object queue, bool sleeps)
+    : queue_object_(queue), queue_(nb::cast<CudaQueue&>(queue)), event_(queue_, sleeps) {
+    const CurrentContext current = queue_.enter();
+    without_gil([&] { return event_.record(queue_.stream()); });
 }
 
 bool CudaEvent::has_ended() {
     const CurrentContext current = queue_.enter();
     const RelaxedCapture relaxed;
-    return refusal_ || driver.cuEventQuery(handle_) != not_ready;
+    return event_.refusal || driver.cuEventQuery(event_.handle) != not_ready;
 }
 
 void CudaEvent::synchronize() {
     const CurrentContext current = queue_.enter();
     const Status status = without_gil([&] {
         const RelaxedCapture relaxed;
-        return refusal_ ? refusal_ : driver.cuEventSynchronize(handle_);
+        return event_.refusal ? event_.refusal : driver.cuEventSynchronize(event_.handle);
     });
     queue_.check(status, "waiting for the device");
 }
@@ -53,13 +57,15 @@ void CudaEvent::synchronize() {
 double CudaEvent::since(const CudaEvent& earlier) {
     const CurrentContext current = queue_.enter();
     float milliseconds = 0;
-    queue_.check((RelaxedCapture(), driver.cuEventElapsedTime(&milliseconds, earlier.handle_, handle_)), "timing");
+    queue_.check((RelaxedCapture(), driver.cuEventElapsedTime(&milliseconds, earlier.event_.handle, event_.handle)),
+                 "timing");
     return milliseconds * 1e-3;
 }
 
 void CudaEvent::hold_back(CudaQueue& queue) {
     const CurrentContext current = queue.enter();
-    queue.check(refusal_ ? refusal_ : driver.cuStreamWaitEvent(queue.stream(), handle_, 0), "ordering two streams");
+    queue.check(event_.refusal ? event_.refusal : driver.cuStreamWaitEvent(queue.stream(), event_.handle, 0),
+                "ordering two streams");
 }
 
 }  // namespace kk::cuda

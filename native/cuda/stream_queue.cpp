@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "creator.h"
+#include "cuda/timeline.h"
 #include "gil.h"
 #include "small_array.h"
 #include "view.h"
@@ -36,7 +37,9 @@ CudaQueue::CudaQueue(std::uintptr_t context, int ordinal, std::uintptr_t stream,
       stream_(to_handle(stream)),
       is_first_device_(ordinal == 0),
       durable_(durable),
-      orphan_limit_(orphan_limit) {}
+      orphan_limit_(orphan_limit) {
+    times_itself = true;
+}
 
 CudaQueue::~CudaQueue() {
     if (!driver.forked && nb::is_alive()) holdings_.destroy_events();
@@ -49,11 +52,13 @@ void CudaQueue::launch(const Launch& launch) {
     SmallArray<void*, 32> parameters(offsets.size());
     for (std::size_t i = 0; i < offsets.size(); ++i) parameters[i] = launch.parameters + offsets[i];
     const Extent &grid = launch.geometry.grid, &block = launch.geometry.block;
-    // The driver blocks when its queue is full, and what it waits for may need the GIL.
-    const Status status = without_gil([&] {
+    const auto enqueue = [&] {
         return driver.cuLaunchKernel(function.handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                                      launch.geometry.shared_bytes, stream_, parameters.data(), nullptr);
-    });
+    };
+    const bool is_timed = is_timing() && !cuda::is_capturing(stream_);
+    // The driver blocks when its queue is full, and what it waits for may need the GIL.
+    const Status status = is_timed ? launch_timed(*this, function.name, std::ref(enqueue)) : without_gil(enqueue);
     if (status) fail(status, nb::str("launching {}").format(function.name));
     note_launch(function.name);
 

@@ -1,6 +1,8 @@
 // A CUDA stream as a queue.
 #pragma once
 
+#include <mutex>
+
 #include "cuda/holdings.h"
 #include "cuda/host_copy.h"
 #include "queue.h"
@@ -21,7 +23,7 @@ struct CudaFunction : Function {
 // The names of the latest launches on any stream, the newest first, for the message about a fault.
 nb::list recent_launches();
 
-// Its Python subclass provides `fail(status, action)` and `became_busy()`.
+// Its Python subclass provides `fail(status, action)`, `became_busy()` and `nvtx_functions()`.
 class CudaQueue : public Queue {
 public:
     CudaQueue(std::uintptr_t context, int ordinal, std::uintptr_t stream, bool durable, std::int64_t orphan_limit);
@@ -52,6 +54,8 @@ public:
     void check(Status status, const char* action);
     Handle context() const { return context_; }
     Handle stream() const { return stream_; }
+
+    std::mutex timing;  // or another thread's kernel could come between a launch and its events
 
 private:
     void fail(Status status, nb::handle action);

@@ -108,7 +108,9 @@ int cuEventRecord(Word event, Word stream) {
 }
 int cuEventQuery(Word event) { return Lock{mutex}, pending.count(event) ? 600 : 0; }
 int cuEventSynchronize(Word event) { return Lock{mutex}, pending.erase(event), log("synchronize event"); }
-int cuEventElapsedTime(float* milliseconds, Word, Word) { return *milliseconds = 1, sticky_error; }
+int cuEventElapsedTime(float* milliseconds, Word, Word end) {
+    return *milliseconds = 1, sticky_error ? sticky_error : cuEventQuery(end);
+}
 
 int cuMemHostAlloc(void** address, Word size, unsigned) { return *address = malloc(size), log("pin", size); }
 int cuMemFreeHost(void* address) { return free(address), log("unpin"); }

@@ -158,12 +158,29 @@ def test_an_array_of_a_known_kind_costs_no_driver_call(run):
 def test_a_profile_names_its_launches_to_nvtx(run):
     run("""
         from kernelkit._backends.cuda import nvtx
-        real, names = nvtx.ranges(), []
-        assert real.push.__name__ == "nvtxRangePushA"
-        nvtx.ranges = lambda: nvtx.Ranges(lambda name: (names.append(name), real.push(name)), real.pop)
+        (real_push, pop), names, Push = nvtx.functions(), [], ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)
+        assert real_push and pop
+        push = Push(lambda name: names.append(name) or Push(real_push)(name))
+        nvtx.functions = lambda: (ctypes.cast(push, ctypes.c_void_p).value, pop)
         with kk.profile() as profile:
             copy(a := kk.zeros(1, "f4", device="cuda"), a, threads=1)
         assert names == [b"copy"] and profile.stats["copy"].total == 1e-3
+    """)
+
+
+def test_profiles_count_their_own_launches_and_the_failed_ones(run):
+    run("""
+        a, stream = kk.zeros(1, "f4", device="cuda"), kk.Stream("cuda")
+        with kk.profile() as outer:
+            for _ in range(1000):
+                copy(a, a, threads=1)
+            with kk.profile() as inner:
+                copy(a, a, threads=1, stream=stream)
+            assert outer.stats["copy"].count == 1001 and inner.stats["copy"].count == 1
+            copy(a, a, threads=1)
+        copy(a, a, threads=1)
+        fake.fake_fail(700)
+        assert outer.stats["copy"].count == 1001 and "1 more failed" in str(outer)
     """)
 
 

@@ -205,6 +205,10 @@ class Queue(Protocol):
         """Whether it is as good as new: with no work pending, and no fault to report."""
 
     @property
+    def times_itself(self) -> bool:
+        """Whether its launches reach every open `_native.Timeline`. If not, it is a `TimedQueue`."""
+
+    @property
     def staging(self) -> Staging | None: ...
 
     @property
@@ -230,9 +234,6 @@ class Queue(Protocol):
         A wait for one that `sleeps` must take no core; for another, a device may spin to answer sooner.
         """
 
-    def time(self, launch: _native.StoredLaunch) -> Timed:
-        """Runs the launch between two events."""
-
     def release(self) -> None:
         """Lets go of what finished work has used."""
 
@@ -246,6 +247,11 @@ class Queue(Protocol):
         """Later work starts after all that another of this device's queues holds now."""
 
     def synchronize(self) -> None: ...
+
+
+class TimedQueue(Queue, Protocol):
+    def time(self, launch: _native.StoredLaunch) -> Timed:
+        """Runs the launch between two events."""
 
 
 Step = Callable[[Any], object]  # puts a launch, a copy or a clearing on a queue

@@ -30,24 +30,13 @@ class Timing:
     max: float
 
 
-class _OwnLaunches(profiling.Profile):
-    """Of this thread alone."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._thread = threading.get_ident()
-
-    def _add(self, name: str, device: base.Device, queue: base.Queue, timed: base.Timed) -> None:
-        if threading.get_ident() == self._thread:
-            super()._add(name, device, queue, timed)
-
-    @classmethod
-    def of(cls, fn: Callable[[], object]) -> list[profiling.Span]:
-        with cls() as launches:
-            fn()
-        for track in launches._tracks.values():
-            track.queue.synchronize()  # raises any fault
-        return launches._read(wait=True)
+def _own_launches(fn: Callable[[], object]) -> list[profiling.Span]:
+    with profiling.Profile(only_thread=threading.get_ident()) as launches:
+        fn()
+    spans = launches._read(wait=True)
+    for track in launches._tracks.values():
+        track.queue.synchronize()  # raises any fault
+    return spans
 
 
 @cache
@@ -80,7 +69,7 @@ def _by_launches(fn: Callable[[], object], sweep: _Sweep, queue: base.Queue) -> 
     sweep()
     queue.synchronize()
     started = time.perf_counter()
-    spans = _OwnLaunches.of(fn)
+    spans = _own_launches(fn)
     return _time_covered(spans) if spans else time.perf_counter() - started
 
 
@@ -116,7 +105,7 @@ def bench(fn: Callable[[], object]) -> Timing:
     if not callable(fn):
         raise ArgumentError(f"bench takes a function, such as `lambda: kernel(...)`, not {type(fn).__name__}")
     scope.refuse_in_capture("run a benchmark")
-    tracks = {span.track for span in _OwnLaunches.of(fn)}
+    tracks = {span.track for span in _own_launches(fn)}
     used = [devices.device_with_key(track.device.key) for track in tracks] or [devices.device_to_use(None)]
     device = next((each for each in used if each is not devices.host()), used[0])
     backend, sweep = device._backend, _Sweep(device)

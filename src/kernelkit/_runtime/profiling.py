@@ -7,10 +7,11 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 from kernelkit import _native
 from kernelkit._backends import base
+from kernelkit._runtime.devices import device_with_key
 from kernelkit.errors import ArgumentError
 
 _READ_EVERY = 1024  # launches; so that a long profile does not hoard the device's events
@@ -44,9 +45,9 @@ class Stats:
 
 
 def observe(device: base.Device, queue: base.Queue, launch: _native.StoredLaunch) -> None:
-    if queue.capturing:  # by another library: nothing runs now
+    if queue.times_itself:
         return launch(queue)
-    timed = queue.time(launch)
+    timed = cast(base.TimedQueue, queue).time(launch)
     for each in active:
         each._add(launch.name, device, queue, timed)
     return None
@@ -55,7 +56,8 @@ def observe(device: base.Device, queue: base.Queue, launch: _native.StoredLaunch
 class Profile:
     """The launches of all threads while it is entered. Its figures wait for those to end."""
 
-    def __init__(self) -> None:
+    def __init__(self, only_thread: int = 0) -> None:
+        self._only_thread, self._timeline = only_thread, _native.Timeline(only_thread)
         self._began: float | None = None
         self._unread: deque[tuple[str, Track, base.Event, base.Event, float]] = deque()
         self._reading = threading.Lock()
@@ -73,6 +75,7 @@ class Profile:
             self._began = self._began or time.perf_counter()
             active = [*active, self]
             _native.set_observer(observe)
+            self._timeline.open()
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -80,11 +83,16 @@ class Profile:
         with _changing:
             active = [each for each in active if each is not self]
             _native.set_observer(observe if active else None)
+            self._timeline.close()
+
+    def _track(self, device: base.Device, queue: base.Queue) -> Track:
+        key = queue, threading.get_ident() if queue.is_synchronous else 0
+        return self._tracks.get(key) or self._tracks.setdefault(key, Track(device, *key))
 
     def _add(self, name: str, device: base.Device, queue: base.Queue, timed: base.Timed) -> None:
-        key = queue, threading.get_ident() if queue.is_synchronous else 0
-        track = self._tracks.get(key) or self._tracks.setdefault(key, Track(device, *key))
-        self._unread.append((name, track, timed.start, timed.end, timed.queued))
+        if self._only_thread not in (0, threading.get_ident()):
+            return
+        self._unread.append((name, self._track(device, queue), timed.start, timed.end, timed.queued))
         if not len(self._unread) % _READ_EVERY:
             self._read(wait=False)
 
@@ -101,9 +109,19 @@ class Profile:
                 else:
                     self._failed += 1
                 self._unread.popleft()
+            if wait:
+                self._read_timeline()
         finally:
             self._reading.release()
         return self._spans
+
+    def _read_timeline(self) -> None:
+        for name, queue, start, duration in self._timeline.take():
+            track = self._tracks.get((queue, 0)) or self._track(device_with_key(queue.device_key)._backend, queue)
+            if start is None or duration is None:
+                self._failed += 1
+            else:
+                self._spans.append(Span(name, track, start - (self._began or 0), duration))
 
     def _time_of(self, start: base.Event, track: Track, queued: float) -> float:
         first = self._anchors.setdefault(track.device, (start, queued - (self._began or 0)))
@@ -133,7 +151,7 @@ class Profile:
         return table(self.stats, self._failed)
 
     def __repr__(self) -> str:
-        return f"<kernelkit profile of {len(self._spans) + len(self._unread)} launches>"
+        return f"<kernelkit profile of {len(self._spans) + len(self._unread) + len(self._timeline)} launches>"
 
 
 def profile() -> Profile:

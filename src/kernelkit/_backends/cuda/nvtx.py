@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from typing import NamedTuple
 
 from kernelkit._backends.cuda.toolchain import wheel_folders
 
 _LIBRARY = "libnvtx3interop.so.1"
 
 
-class Ranges(NamedTuple):
-    push: Callable[[bytes], object]
-    pop: Callable[[], object]
-
-
-@cache
-def ranges() -> Ranges:
+def functions() -> tuple[int, int]:
+    """The addresses of those that push and pop a range, or zeros."""
     for path in [*(folder / "lib" / _LIBRARY for folder in wheel_folders()), _LIBRARY]:
         with suppress(OSError):
-            library = ctypes.PyDLL(str(path))
-            return Ranges(library.nvtxRangePushA, library.nvtxRangePop)
-    return Ranges(lambda name: None, lambda: None)
+            library = ctypes.CDLL(str(path))
+            push, pop = (ctypes.cast(library[name], ctypes.c_void_p) for name in ("nvtxRangePushA", "nvtxRangePop"))
+            return push.value or 0, pop.value or 0
+    return 0, 0

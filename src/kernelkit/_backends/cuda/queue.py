@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-import time
 from functools import cached_property
 from typing import NoReturn
 
@@ -34,7 +32,6 @@ class CudaQueue(_native.CudaQueue):
         self.context = context
         self.stream = self.cuda_handle = stream
         self.owner = owner
-        self._timing = threading.RLock()
         super().__init__(context.handle, context.ordinal, stream, owner is not None, memory_bytes // 16)
 
     def fail(self, status: int, action: str) -> NoReturn:
@@ -89,13 +86,5 @@ class CudaQueue(_native.CudaQueue):
     def wait(self, event: CudaEvent) -> None:
         event.hold_back(self)
 
-    def time(self, launch: _native.StoredLaunch) -> base.Timed:
-        push, pop = nvtx.ranges()
-        push(launch.name.encode())
-        try:
-            with self._timing:  # or another thread's kernel could come between
-                queued, start = time.perf_counter(), CudaEvent(self, False)
-                launch(self)
-                return base.Timed(start, CudaEvent(self, False), queued)
-        finally:
-            pop()
+    def nvtx_functions(self) -> tuple[int, int]:
+        return nvtx.functions()
