@@ -20,9 +20,13 @@ struct Seen {
     PyObject* memory;  // on a device without addresses, what `address` counts from
 };
 
+// Freeing a block of this size would make malloc tidy up its small ones, on every call.
+std::vector<std::int64_t>& spare_numbers = *new std::vector<std::int64_t>;
+
 class Fingerprint {
 public:
-    explicit Fingerprint(std::size_t count) : arrays_(count) { numbers_.reserve(128); }
+    explicit Fingerprint(std::size_t count) : numbers_(std::move(spare_numbers)), arrays_(count) { numbers_.clear(); }
+    ~Fingerprint() { spare_numbers = std::move(numbers_); }
 
     void add(PyObject* value, bool may_ask = true) {
         if (add_plain(value)) return;

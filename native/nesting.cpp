@@ -32,8 +32,10 @@ bool Nesting::flatten(PyObject* value, std::vector<nb::object>& leaves) const {
 
 bool Nesting::flatten_items(PyObject* const* items, std::size_t count, std::vector<nb::object>& leaves) const {
     if (count != parts_.size()) return false;
-    for (std::size_t i = 0; i < count; ++i)
-        if (!parts_[i].flatten(items[i], leaves)) return false;
+    for (std::size_t i = 0; i < count; ++i) {
+        if (parts_[i].is_leaf_) leaves.push_back(nb::borrow(items[i]));  // which spares most of them a call
+        else if (!parts_[i].flatten(items[i], leaves)) return false;
+    }
     return true;
 }
 

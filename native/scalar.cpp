@@ -20,7 +20,7 @@ void store(char* out, std::uint64_t pattern, unsigned size) {
 
 nb::object as_int(const Argument& argument) {
     PyObject* object = argument.view.object;
-    if (PyLong_CheckExact(object)) return nb::borrow(object);
+    if (PyLong_CheckExact(object) || PyBool_Check(object)) return nb::borrow(object);
     PyObject* value =
         argument.kind == Kind::boolean ? PyLong_FromLong(PyObject_IsTrue(object)) : PyNumber_Index(object);
     if (!value) throw nb::python_error();

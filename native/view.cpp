@@ -208,19 +208,11 @@ Buffer::~Buffer() {
     if (recycler) recycle(*this);
 }
 
-void read_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* record) {
+void read_other_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* record) {
     const bool is_strided = Py_TYPE(object) == state->strided && nb::inst_ready(object);
     if (is_strided) object = nb::inst_ptr<Strided>(object)->array.ptr();
     PyTypeObject* type = Py_TYPE(object);
     argument.view.object = object;
-    if (type == &PyLong_Type || type == &PyFloat_Type) {
-        argument.kind = type == &PyLong_Type ? Kind::integer : Kind::real;
-        return;
-    }
-    if (object == Py_None || type == &PyBool_Type) {
-        argument.kind = object == Py_None ? Kind::none : Kind::boolean;
-        return;
-    }
     const TypeInfo info = state->types.get(reinterpret_cast<PyObject*>(type), [&] { return classify(type); });
     argument.kind = info.kind;
     if (info.kind != Kind::array) return;

@@ -70,9 +70,18 @@ struct Argument {
     View view;  // for all kinds, `object` is set
 };
 
+void read_other_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* axes);
+
 // Anything unusual comes out as `other`, and is left to Python.
 // Another library's array appends its number of axes, and then each one's extent and stride, to `axes`.
-void read_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* axes = nullptr);
+inline void read_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* axes = nullptr) {
+    argument.view.object = object;
+    if (PyLong_CheckExact(object)) argument.kind = Argument::Kind::integer;
+    else if (object == Py_None) argument.kind = Argument::Kind::none;
+    else if (PyFloat_CheckExact(object)) argument.kind = Argument::Kind::real;
+    else if (PyBool_Check(object)) argument.kind = Argument::Kind::boolean;
+    else read_other_argument(object, argument, axes);
+}
 
 bool needs_gradient(const View& view);
 

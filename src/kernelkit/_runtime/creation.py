@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernelkit import _environment, _native
 from kernelkit._runtime import devices, dtypes, interop, recycling, scope, transfers
@@ -18,8 +18,6 @@ DeviceSpec = str | devices.Device | None
 _CREATORS_KEPT = 1024
 Creator = Callable[[Any], Any]
 _creators: dict[tuple[type, Any, Any], Creator] = {}
-# By the identity of a shape, which an op keeps in its plan: that shape, a dtype, a class of array and their creator.
-_latest_uses: dict[int, tuple[object, object, type, Creator]] = {}
 
 
 def _creator(shape: tuple[int, ...], dtype: Any, kind: type) -> Creator | None:
@@ -34,10 +32,9 @@ def _creator(shape: tuple[int, ...], dtype: Any, kind: type) -> Creator | None:
         if issubclass(kind, View) or (adapter := interop.adapter_for(kind)) is None:
             return None
         create = _creators[kind, shape, dtype] = adapter.creator(read_shape(shape), dtypes.code_of(dtype))
-    for known in (_creators, _latest_uses):
-        if len(known) > _CREATORS_KEPT:
-            known.clear()
-    _latest_uses[id(shape)] = shape, dtype, kind, create
+    if len(_creators) > _CREATORS_KEPT:
+        _creators.clear()
+    _native.add_shortcut(shape, dtype, kind, create)
     return create
 
 
@@ -83,13 +80,13 @@ def empty(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = No
     """An uninitialised `kk.Array`; with `like=x`, an array of x's library on x's device."""
     if like is None:
         return _own_array(shape, dtype, device)
-    if device is None and type(shape) is tuple:  # as every op asks for its results
-        known = _latest_uses.get(id(shape))
-        if known and known[1] is dtype and known[2] is type(like):
-            return known[3](like)
-        if create := _creator(shape, dtype, type(like)):
-            return create(like)
+    if device is None and type(shape) is tuple and (create := _creator(shape, dtype, type(like))):
+        return create(like)
     return _create(shape, dtype, device, like, zeroed=False)
+
+
+if not TYPE_CHECKING:  # every op asks for its results so, and a Python frame would cost a third of that
+    empty = _native.with_shortcuts(empty, f"empty(shape, dtype, *, device=None, like=None)\n--\n\n{empty.__doc__}")
 
 
 def zeros(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = None) -> Any:

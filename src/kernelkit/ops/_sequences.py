@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import kernelkit as kk
+from kernelkit import empty
 from kernelkit.ops._calls import BOOLEANS, INDICES, Arguments, Operand, packed_strides, with_any_strides
 
 _STATE_AXES = 4
@@ -65,6 +65,8 @@ class Sequences:
             self.in_place, state_out = True, state
 
         self.state, self.state_out = state, state_out
+        self._out_shape, self._out_dtype = self.out.shape, self.out.dtype
+        self._state_shape, self._state_dtype = state.shape, state.dtype
         self.all_states = arguments.flag("all_states", options.all_states)
         self._all_shape = (tokens, batch, *state.shape[1:])
         #: The sequences that a kernel must run. Two more than there are hold any tokens outside `cu_seqlens`.
@@ -98,10 +100,10 @@ class Sequences:
         """Allocates what is missing. Gives the op's results, and the kernel's last arguments."""
         state, mask, cu_seqlens, state_out, state_indices, has_state, all_states, out = options
         if out is None:
-            out = kk.empty(self.out.shape, self.out.dtype, like=like)
+            out = empty(self._out_shape, self._out_dtype, like=like)
         if state_out is None:
-            state_out = state if self.in_place else kk.empty(self.state.shape, self.state.dtype, like=like)
-        history = kk.empty(self._all_shape, self.state.dtype, like=like) if all_states else None
+            state_out = state if self.in_place else empty(self._state_shape, self._state_dtype, like=like)
+        history = empty(self._all_shape, self._state_dtype, like=like) if all_states else None
         results = (out, state_out, history) if all_states else (out, state_out)
         if self.in_place:
             state = None  # passed once, so that no pointer aliases another

@@ -117,8 +117,9 @@ class TorchAdapter(Adapter):
             except (RuntimeError, TypeError):
                 return self.create(like, shape, code, False)  # which words the error
 
-        shortcuts = _empty_on_host, _empty_on_gpu, _current_gpu
-        return _native.Creator(torch.Tensor, self.library, *shortcuts, (shape, strides, dtype), create).create
+        has_one_gpu = torch.cuda.is_initialized() and torch.cuda.device_count() == 1
+        shortcuts = _empty_on_host, _current_gpu and _empty_on_gpu, None if has_one_gpu else _current_gpu
+        return _native.Creator(torch.Tensor, self.library, *shortcuts, (shape, strides, dtype), create)
 
     def wait_for(self, array: Any, writes: bool) -> None:
         torch.mps.synchronize()
