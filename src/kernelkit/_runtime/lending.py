@@ -13,6 +13,7 @@ from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.view import View, host_bytes, host_elements
 
 _ALIGNMENT = 256
+_BYTES_WORTH_STAGING = 64 << 20  # the driver's own copies from pageable memory use one core
 
 
 def _reach(view: View) -> range:
@@ -55,12 +56,14 @@ class Loan:
         self, device: Device, queue: base.Queue, views: Mapping[int, View], written: Collection[int], on_stream: bool
     ) -> None:
         self._queue, self._originals, self._written = queue, views, written
-        self._staging = queue.staging if on_stream else None
+        is_large = sum(view._layout.nbytes for view in views.values()) >= _BYTES_WORTH_STAGING
+        self._staging = queue.staging if on_stream or is_large else None
+        self._is_in_order = on_stream and self._staging is not None
         if on_stream and not self._staging:
             queue.synchronize()
         for key, view in views.items():
             if view._usage:
-                view._usage.use(queue if self._staging else view._device._backend.default_queue, key in written)
+                view._usage.use(queue if self._is_in_order else view._device._backend.default_queue, key in written)
         self.twins: dict[int, View] = {}
         for stretch, members in _overlapping(views):
             lead = stretch.start % _ALIGNMENT
@@ -81,7 +84,8 @@ class Loan:
         for key in written:
             self._bring_back(self._originals[key], self.twins[key])
         libraries = (self._originals[key]._library for key in written)
-        if any(library and library.unknown_stream for library in libraries):
+        is_waited_for = self._staging and not self._is_in_order
+        if is_waited_for or any(library and library.unknown_stream for library in libraries):
             self._queue.synchronize()
 
     def _bring_back(self, original: View, twin: View) -> None:
