@@ -34,10 +34,11 @@ def refuse_in_callback() -> None:
 class Point:
     """A back end's event, and the number of callbacks that come before it."""
 
-    __slots__ = ("__weakref__", "callbacks", "is_past", "mark")
+    __slots__ = ("__weakref__", "callbacks", "is_past", "is_settled", "mark")
 
     def __init__(self, mark: base.Event, callbacks: int) -> None:
         self.mark, self.callbacks, self.is_past = mark, callbacks, False
+        self.is_settled = False  # it ended well, and what the work before it used has been let go
 
 
 class Waiter:
@@ -116,8 +117,9 @@ class Waiter:
 
     def conclude(self, point: Point) -> None:
         """For a point that has been passed: raises the fault before it, or else a callback's failure, once."""
-        self._queue.release()
-        point.mark.synchronize()
+        if not point.is_settled:
+            self._queue.release()
+            point.mark.synchronize()
         if not self._failures:
             return
         with self._changed:
@@ -151,6 +153,10 @@ class Waiter:
             tasks, callback = self._tasks.pop(point, {}), self._callbacks.pop(point, None)
         for resume in tasks:
             resume(error)
+        if tasks and error is None:
+            with suppress(Error):  # done here, since the loop's thread takes a while to wake
+                self._queue.release()
+                point.is_settled = True
         if callback is not None:
             self._call(callback, point.callbacks, error)
         return True
