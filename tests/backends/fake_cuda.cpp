@@ -16,7 +16,8 @@ constexpr Word primary = 77, capacity = 1 << 30;
 thread_local std::vector<Word> contexts{0};
 std::recursive_mutex mutex;  // for the log and the events, which several threads reach
 std::string calls, taken;
-std::map<Word, Word> event_streams, sizes;
+std::map<Word, Word> event_streams, event_numbers, sizes;
+Word records;
 std::set<Word> pending, capturing;
 Word next_stream = 10, next_handle = 1000, used = 0, reserved = 0;
 int sticky_error = 0, painted = -1;
@@ -104,10 +105,16 @@ int cuStreamWaitEvent(Word stream, Word event, unsigned) {
 int cuEventCreate(Word* event, unsigned) { return create(event); }
 int cuEventDestroy_v2(Word) { return 0; }
 int cuEventRecord(Word event, Word stream) {
-    return Lock{mutex}, pending.insert(event), log("record", event_streams[event] = stream);
+    const Lock lock{mutex};
+    return pending.insert(event), event_numbers[event] = ++records, log("record", event_streams[event] = stream);
 }
 int cuEventQuery(Word event) { return Lock{mutex}, pending.count(event) ? 600 : 0; }
-int cuEventSynchronize(Word event) { return Lock{mutex}, pending.erase(event), log("synchronize event"); }
+int cuEventSynchronize(Word event) {
+    const Lock lock{mutex};
+    for (const auto& [other, stream] : event_streams)
+        if (stream == event_streams.at(event) && event_numbers[other] <= event_numbers[event]) pending.erase(other);
+    return log("synchronize event");
+}
 int cuEventElapsedTime(float* milliseconds, Word, Word end) {
     return *milliseconds = 1, sticky_error ? sticky_error : cuEventQuery(end);
 }

@@ -37,6 +37,13 @@ def test_arrays_larger_than_the_staging_memory(device):
     assert_exact(y, x + np.arange(count, dtype="i4"))
 
 
+def test_large_arrays_lent_to_a_device_are_back_when_the_call_returns(device):
+    count = 9_000_001
+    x, y = pattern(count, "int32", low=0, high=1000), np.arange(count, dtype="i4")
+    add(x, y, threads=count, device=device)
+    assert_exact(y, x + np.arange(count, dtype="i4"))
+
+
 @pytest.mark.parametrize("index", [np.s_[::2, 1:4], np.s_[::-1, ::-3], np.s_[2], np.s_[:, 5], np.s_[:0]], ids=str)
 def test_only_a_views_own_elements_come_back(device, index):
     if device.kind == "cpu":
