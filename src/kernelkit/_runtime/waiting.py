@@ -10,11 +10,15 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernelkit import _native
 from kernelkit._backends import base
+from kernelkit._runtime.doorbell import Doorbell
 from kernelkit.errors import DeviceError, Error, LaunchError
+
+if TYPE_CHECKING:
+    import asyncio
 
 Action = Callable[[Error | None], object]
 
@@ -53,11 +57,13 @@ class Waiter:
         # The thread passes every point in order, since somebody may yet want an earlier one than those wanted now.
         self._points: deque[weakref.ref[Point]] = deque()
         self._points_kept = 0
-        self._tasks: dict[Point, dict[Action, None]] = {}
+        self._tasks: dict[Point, dict[asyncio.Future[None], Doorbell]] = {}
         self._callbacks: dict[Point, Action] = {}
         self._callbacks_ended = self._callbacks_added
         self._failures: deque[tuple[int, BaseException]] = deque(maxlen=_MOST_FAILURES_KEPT)
         self._has_thread = False
+        # Unlocked to wake the thread. A task that it has just resumed would wait for the GIL during anything slower.
+        self._idle = threading.Lock()
 
     def add_point(self, sleeps: bool) -> Point:
         with self._changed:
@@ -90,27 +96,18 @@ class Waiter:
         if self.has_passed(point):
             return
         loop = asyncio.get_running_loop()
-        future = loop.create_future()
-
-        def resolve() -> None:
-            if not future.done():
-                future.set_result(None)
-
-        def resume(_: object) -> None:
-            with suppress(RuntimeError):  # the loop has been closed
-                loop.call_soon_threadsafe(resolve)
-
+        future, doorbell = loop.create_future(), Doorbell.of(loop)
         with self._changed:
             if point.is_past:
                 return
             self._wake_thread()
-            self._tasks.setdefault(point, {})[resume] = None
+            self._tasks.setdefault(point, {})[future] = doorbell
         try:
             yield from future
         except BaseException:  # cancelled
             with self._changed:
                 others = self._tasks.get(point, {})
-                others.pop(resume, None)
+                others.pop(future, None)
                 if not others:
                     self._tasks.pop(point, None)
             raise
@@ -132,34 +129,37 @@ class Waiter:
         if not self._has_thread:
             threading.Thread(target=self._serve, name="kernelkit waiter", daemon=True).start()
             self._has_thread = True
-        self._changed.notify_all()
+        if self._idle.locked():
+            self._idle.release()
 
     def _serve(self) -> None:
         _native.current_streams.set(()), _native.current_recorder.set(None)  # newer Pythons pass a context on
-        while self._pass_next_point():
-            pass
+        while True:
+            if self._tasks or self._callbacks or self._idle.acquire(timeout=_IDLE_SECONDS):
+                self._pass_next_point()
+                continue
+            with self._changed:
+                if not (self._tasks or self._callbacks):
+                    self._has_thread = False
+                    return
 
-    def _pass_next_point(self) -> bool:
+    def _pass_next_point(self) -> None:
         with self._changed:
-            if not self._changed.wait_for(lambda: self._tasks or self._callbacks, _IDLE_SECONDS):
-                self._has_thread = False
-                return False
-            point = self._points.popleft()()
+            point = self._points.popleft()() if self._tasks or self._callbacks else None
         if point is None:
-            return True
+            return
         error = point.mark.outcome()
         with self._changed:
             point.is_past = True
             tasks, callback = self._tasks.pop(point, {}), self._callbacks.pop(point, None)
-        for resume in tasks:
-            resume(error)
         if tasks and error is None:
-            with suppress(Error):  # done here, since the loop's thread takes a while to wake
+            with suppress(Error):
                 self._queue.release()
                 point.is_settled = True
+        for future, doorbell in tasks.items():
+            doorbell.resolve(future)
         if callback is not None:
             self._call(callback, point.callbacks, error)
-        return True
 
     def _call(self, callback: Action, number: int, error: Error | None) -> None:
         _in_callback.is_set = True

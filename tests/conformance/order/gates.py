@@ -19,7 +19,9 @@ class Gate:
         self.open()
         # Loading or unloading code waits for a GPU, so all of that comes first.
         self.block(None)
-        add(kk.zeros(1, "i4", device=device), kk.zeros(1, "i4", device=device), threads=1)
+        x = kk.zeros(1, "i4", device=device)
+        add(x, kk.zeros(1, "i4", device=device), threads=1)
+        add(x, x, threads=1)  # overlapping arguments get code of their own
         gc.collect()
         device.trim()
 

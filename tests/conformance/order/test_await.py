@@ -2,12 +2,13 @@
 
 import asyncio
 import gc
+import os
 import weakref
 
 import numpy as np
 import pytest
 from gates import gate as gate
-from stream_kernels import add, on
+from stream_kernels import add, busy, on
 
 import kernelkit as kk
 
@@ -96,3 +97,20 @@ def test_cancelling_a_waiter_frees_nothing_and_harms_no_other(device, gate):
     asyncio.run(impatient())  # its loop is closed before the event is done
     asyncio.run(main())
     assert total.numpy()[0] == 7
+
+
+def test_closed_loops_leave_no_descriptors_open():
+    stream, x = kk.Stream("cpu"), kk.zeros(1, "u4", device="cpu")
+
+    async def main():
+        busy(x, 1_000_000, threads=1, stream=stream)
+        await stream
+
+    def descriptors_after(runs):
+        for _ in range(runs):
+            asyncio.run(main())
+        gc.collect()
+        return len(os.listdir("/dev/fd"))
+
+    before = descriptors_after(1)
+    assert descriptors_after(20) <= before + 2
