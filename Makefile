@@ -1,7 +1,8 @@
 # Every target sets up what it needs in .venv. They assume only Python 3.11 or later and a C++ compiler.
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/*/*.*) src/kernelkit/include/cpu/builtin/abi.h
+NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/*/*.*) $(wildcard src/kernelkit/include/cpu/*/abi.h) \
+    src/kernelkit/include/cpu/sanitizer/cells.h
 
 .PHONY: demo test lint test-arm64 test-sanitized benchmark
 

@@ -8,6 +8,7 @@
 #include "launcher.h"
 #include "recording.h"
 #include "recycler.h"
+#include "sanitizer/binding.h"
 #include "scope.h"
 
 NB_MODULE(_native, module) {
@@ -26,6 +27,7 @@ NB_MODULE(_native, module) {
     kk::bind_launcher(module);
     kk::cpu::bind(module);
     kk::cuda::bind(module);
+    kk::sanitizer::bind(module);
     // At exit: once it returns, no thread of ours or of the driver's touches the host's arrays again.
     module.def("shut_down", [] {
         kk::without_gil([] {

@@ -107,6 +107,8 @@ Outcome run(Kernel& kernel, __kk::Index grid, __kk::Index block, unsigned shared
     ensure_fault_handlers();
     const std::uint64_t blocks = std::uint64_t{grid.x} * grid.y * grid.z;
     Job job{kernel, grid, block, shared_bytes, parameters, blocks, block.x * block.y * block.z, thread_count, fault};
+    if (sanitizer::Inspection* inspection = kernel.inspection)
+        inspection->grid = grid, inspection->block = block, inspection->is_cancelled = &job.cancelled;
     if (!runner.begin(job, false)) return Outcome::out_of_memory;
     ++runner.launches;
     wake_watchdog();
@@ -114,7 +116,7 @@ Outcome run(Kernel& kernel, __kk::Index grid, __kk::Index block, unsigned shared
     const double threads = double(blocks) * job.threads_per_block;
     const double rate = kernel.nanoseconds_per_thread.load(std::memory_order_relaxed);
     const bool divisible = blocks > 1 && job.workers > 1;
-    if (divisible && (rate < 0 || rate * threads > worth_sharing.count())) pool->share(job);
+    if (divisible && (rate < 0 ? !kernel.inspection : rate * threads > job.time_alone().count())) pool->share(job);
 
     const StandardFloatMode float_mode;
     bool interrupted = false;

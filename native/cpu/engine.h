@@ -8,6 +8,10 @@
 
 #include "cpu/builtin/abi.h"
 
+namespace kk::sanitizer {
+class Inspection;
+}
+
 namespace kk::cpu {
 
 enum class Mode {
@@ -23,6 +27,7 @@ struct Kernel {
     Mode mode;
     // From the last launch: decides whether waking other cores will pay. Negative until there is one.
     std::atomic<double> nanoseconds_per_thread{-1};
+    sanitizer::Inspection* inspection = nullptr;  // a sanitized kernel needs one for each launch
 };
 
 struct Fault {

@@ -13,7 +13,7 @@ const char* word_for(Outcome outcome, __kk::Failure failure) {
     if (outcome == Outcome::out_of_memory) return "no stacks";
     if (outcome == Outcome::reentered) return "reentered";
     if (outcome == Outcome::interrupted) return "interrupted";
-    constexpr const char* failures[] = {"", "address", "stack overflow", "trap", "assert", "deadlock"};
+    constexpr const char* failures[] = {"", "address", "stack overflow", "trap", "assert", "deadlock", "finding"};
     return failures[int(failure)];
 }
 

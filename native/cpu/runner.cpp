@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "cpu/machine.h"
 #include "cpu/watchdog.h"
@@ -85,14 +86,37 @@ bool Runner::begin(Job& job, bool helper) {
     worker_.parameters = job.parameters;
     worker_.polling = job.kernel.mode == Mode::polling;
     worker_.in_library = 0;
+    if (job.kernel.inspection && !move_to_arena()) return false;
     if (job.kernel.mode != Mode::loop) {
         if (!scheduler_.reserve(job.threads_per_block, helper)) return false;
         scheduler_.start(reinterpret_cast<__kk::FiberEntry>(job.kernel.entry), job.kernel.mode == Mode::barriers);
     }
     job.kernel.prepare(&worker_);
-    engine_ = fresh_context(own_stacks_.top(engine_stack), run_blocks);
+    if (job.kernel.inspection && !start_checker(job)) return false;
+    engine_ = fresh_context(checker_ ? arena_engine_stack_.top(0) : own_stacks_.top(engine_stack), run_blocks);
     job_ = &job;
     return true;
+}
+
+bool Runner::move_to_arena() {
+    if (!arena_.is_reserved()) {
+        if (!arena_.reserve()) return false;
+        arena_engine_stack_.move_to(arena_.stacks());
+        scheduler_.move_stacks_to(arena_.stacks() + (1 << 20));
+    }
+    return arena_engine_stack_.reserve(1, false);
+}
+
+bool Runner::start_checker(Job& job) try {
+    const bool has_warp_operations = job.kernel.mode == Mode::warps || job.kernel.mode == Mode::polling;
+    sanitizer::Checker* checker = job.kernel.inspection->add_checker(arena_.watch(), worker_, has_warp_operations);
+    if (!checker) return false;
+    std::vector<sanitizer::Range> engine;
+    for (const __kk::Span& span : scheduler_.memory()) engine.push_back({span.begin, span.size});
+    checker->start({reinterpret_cast<std::uintptr_t>(arena_.stacks()), arena_.stacks_bytes}, std::move(engine));
+    return checker_ = checker;
+} catch (const std::bad_alloc&) {
+    return false;
 }
 
 __attribute__((noinline)) bool Runner::resume() {
@@ -100,7 +124,10 @@ __attribute__((noinline)) bool Runner::resume() {
     return paused_;
 }
 
-void Runner::end() { job_ = nullptr; }
+void Runner::end() {
+    if (checker_) std::exchange(checker_, nullptr)->finish();
+    job_ = nullptr;
+}
 
 void Runner::run_blocks(__kk::Context*) {
     Runner& self = *current();
@@ -108,14 +135,13 @@ void Runner::run_blocks(__kk::Context*) {
     self.in_kernel_ = true;
     for (std::uint64_t first = job.next_block; first < job.blocks && !job.cancelled;) {
         // Shrinking shares balance the load. Blocks that may wait for each other are handed out singly.
-        const std::uint64_t count = job.kernel.mode == Mode::polling
-                                        ? 1
-                                        : std::max<std::uint64_t>((job.blocks - first) / (4 * job.workers), 1);
+        const std::uint64_t count =
+            job.kernel.mode == Mode::polling ? 1 : std::max<std::uint64_t>((job.blocks - first) / (4 * job.workers), 1);
         if (!job.next_block.compare_exchange_weak(first, first + count)) continue;
         self.run_range(first, count);
         first += count;
         const bool could_share = !job.shared && job.workers > 1 && first + 4 < job.blocks;
-        if (could_share && Clock::now() - job.started > worth_sharing) self.pause();
+        if (could_share && Clock::now() - job.started > job.time_alone()) self.pause();
     }
     stop();
 }
@@ -126,11 +152,14 @@ void Runner::run_range(std::uint64_t first, std::uint64_t count) {
     const std::uint64_t row = first / job.grid.x;
     block = {unsigned(first % job.grid.x), unsigned(row % job.grid.y), unsigned(row / job.grid.y)};
     while (count--) {
+        if (checker_) checker_->start_block();
         if (job.kernel.mode == Mode::loop) {
             reinterpret_cast<__kk::LoopEntry>(job.kernel.entry)(&worker_);
         } else if (const __kk::Fiber* stuck = scheduler_.run_block()) {
+            if (checker_) checker_->report_stuck(stuck->rank);
             fail(__kk::Failure::deadlock, "", "", 0, stuck->thread);
         }
+        if (checker_) checker_->pass_barrier();
         if (++block.x < job.grid.x) continue;
         block.x = 0;
         if (++block.y == job.grid.y) block.y = 0, ++block.z;
@@ -159,8 +188,16 @@ void Runner::stop() {
 void Runner::record(Fault fault) {
     in_kernel_ = false;
     fault.block = worker_.block;
-    if (!job_->faulted.exchange(true)) job_->fault = fault;
+    const bool is_first = !job_->faulted.exchange(true);
     job_->cancelled = true;
+    if (checker_) {
+        sanitizer::Finding& finding = checker_->conclude();
+        const unsigned rank = checker_->rank(), width = job_->block.x, height = job_->block.y;
+        fault.thread = {rank % width, rank / width % height, rank / width / height};
+        if (finding.problem != sanitizer::Problem::none) fault.failure = __kk::Failure::finding;
+        if (is_first) std::swap(job_->kernel.inspection->finding, finding);  // a signal handler must not allocate
+    }
+    if (is_first) job_->fault = fault;
 }
 
 void Runner::fail(__kk::Failure failure, const char* text, const char* file, int line, __kk::Index thread) {
@@ -177,12 +214,11 @@ void Runner::divert_after_fault(int signal, std::uintptr_t address, void* contex
     Interrupted registers(context);
     Fault fault;
     const auto near_stack_pointer = address - registers.sp() + (128 << 10) < (256 << 10);
-    if (signal != SIGSEGV && signal != SIGBUS)
-        fault.failure = __kk::Failure::trap;
-    else if (near_stack_pointer && (scheduler_.stacks().is_guard(address) || own_stacks_.is_guard(address)))
+    if (signal != SIGSEGV && signal != SIGBUS) fault.failure = __kk::Failure::trap;
+    else if (near_stack_pointer && (scheduler_.stacks().is_guard(address) || own_stacks_.is_guard(address) ||
+                                    arena_engine_stack_.is_guard(address)))
         fault.failure = __kk::Failure::stack_overflow;
-    else
-        fault.failure = __kk::Failure::address;
+    else fault.failure = __kk::Failure::address;
     fault.pc = registers.pc();
     fault.address = address;
     const int fiber = scheduler_.stacks().index_of(registers.sp());

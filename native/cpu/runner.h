@@ -8,6 +8,7 @@
 
 #include "cpu/engine.h"
 #include "cpu/scheduler.h"
+#include "sanitizer/arena.h"
 
 namespace kk::cpu {
 
@@ -31,6 +32,9 @@ struct Job {
     // Guarded by the pool's mutex.
     std::vector<Runner*> helpers{};
     unsigned helpers_in_all = 0;
+
+    // One worker finds the same fault every time, so a sanitized launch stays alone for longer.
+    std::chrono::nanoseconds time_alone() const { return kernel.inspection ? 50 * worth_sharing : worth_sharing; }
 };
 
 // Kernels run on stacks of their own. The thread's own stack waits in `resume`, which is how a fault or
@@ -65,12 +69,17 @@ private:
     static void fail(__kk::Failure, const char* text, const char* file, int line, __kk::Index thread);
     static void write(const char* text, unsigned long size);
     [[noreturn]] static void stop();
+    bool move_to_arena();
+    bool start_checker(Job& job);
     void run_range(std::uint64_t first, std::uint64_t count);
     void record(Fault fault);
     void pause();
 
     __kk::Worker worker_{};
-    Scheduler scheduler_{worker_};
+    sanitizer::Arena arena_;  // from its first sanitized launch on
+    Stacks arena_engine_stack_;
+    sanitizer::Checker* checker_ = nullptr;
+    Scheduler scheduler_{worker_, checker_};
     Stacks own_stacks_;  // the engine's, dynamic shared memory, and one for signals
     __kk::Context host_{}, engine_{};
     Job* job_ = nullptr;

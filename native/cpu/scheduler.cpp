@@ -48,7 +48,8 @@ void publish(Warp& warp, unsigned group, unsigned site) {
 }
 
 // Releases every group whose lanes have all arrived or exited, and returns their lanes.
-unsigned release_groups(Warp& warp, unsigned alive) {
+template <class Notice>
+unsigned release_groups(Warp& warp, unsigned alive, Notice notice) {
     unsigned released = 0, earliest_group = 0, earliest_site = ~0u;
     for (unsigned rest = warp.meeting; rest;) {
         const auto request = warp.requests[lowest(rest)];
@@ -58,6 +59,7 @@ unsigned release_groups(Warp& warp, unsigned alive) {
             if (site < earliest_site) earliest_site = site, earliest_group = group;
         } else if (!(unsigned(request) & alive & ~group)) {
             publish(warp, group, site);
+            notice(group, site);
             released |= group;
         }
     }
@@ -83,8 +85,13 @@ void Scheduler::start(__kk::FiberEntry entry, bool only_block_barriers) {
     for (unsigned z = 0; z < size.z; ++z)
         for (unsigned y = 0; y < size.y; ++y)
             for (unsigned x = 0; x < size.x; ++x, ++rank)
-                fibers_[rank] = {fresh_context(stacks_.top(rank), entry), nullptr, &warps_[rank / 32], &worker_,
-                                 {x, y, z}, rank % 32};
+                fibers_[rank] = {fresh_context(stacks_.top(rank), entry),
+                                 nullptr,
+                                 &warps_[rank / 32],
+                                 &worker_,
+                                 {x, y, z},
+                                 rank % 32,
+                                 rank};
     for (unsigned w = 0; w < warp_count_; ++w) {
         const unsigned count = std::min(rank - 32 * w, 32u);
         lanes_[w] = {~0u >> (32 - count), 0, 0, nullptr};
@@ -133,7 +140,10 @@ const Fiber* Scheduler::run_by_warp() {
             for (unsigned ready = lanes.ready; ready;) {
                 run_chain(link(w, ready));
                 // Spinning lanes wait for other warps, so a warp with any gives up its turn.
-                ready = release_groups(warp, lanes.present & ~warp.exited);
+                const unsigned alive = lanes.present & ~warp.exited;
+                ready = release_groups(warp, alive, [&](unsigned group, unsigned site) {
+                    if (checker_) checker_->meet(w, group, group == alive, site == __kk::warp_barrier);
+                });
                 lanes.ready = ready | warp.yielded;
                 if (warp.yielded || leaving_barrier) break;
             }
@@ -171,7 +181,15 @@ Fiber* Scheduler::link(unsigned warp, unsigned lanes) {
 
 void Scheduler::run_chain(Fiber* first) { __kk::transfer(&home_.context, &first->context); }
 
+std::vector<__kk::Span> Scheduler::memory() const {
+    const auto span = [](const auto* first, std::size_t count) {
+        return __kk::Span{reinterpret_cast<std::uintptr_t>(first), count * sizeof *first};
+    };
+    return {span(fibers_.data(), fibers_.size()), span(warps_.data(), warps_.size()), span(&home_, 1)};
+}
+
 void Scheduler::pass_barrier() {
+    if (checker_) checker_->pass_barrier();
     worker_.tally = worker_.votes;
     worker_.votes = 0;
 }

@@ -5,12 +5,14 @@
 
 #include "cpu/builtin/abi.h"
 #include "cpu/stacks.h"
+#include "sanitizer/checker.h"
 
 namespace kk::cpu {
 
 class Scheduler {
 public:
-    explicit Scheduler(__kk::Worker& worker) : worker_(worker) {}
+    // `checker` is null but for a sanitized launch.
+    Scheduler(__kk::Worker& worker, sanitizer::Checker* const& checker) : worker_(worker), checker_(checker) {}
 
     bool reserve(unsigned threads, bool optional);
     // Once per launch: the fibers then serve block after block.
@@ -18,6 +20,9 @@ public:
     // Returns null, or a fiber that waits for threads which will never arrive.
     const __kk::Fiber* run_block();
 
+    void move_stacks_to(char* place) { stacks_.move_to(place); }
+    // What the fibers use of it.
+    std::vector<__kk::Span> memory() const;
     const Stacks& stacks() const { return stacks_; }
     const __kk::Fiber& fiber(int index) const { return fibers_[index]; }
 
@@ -25,7 +30,7 @@ private:
     struct Lanes {
         unsigned present;  // those that the block's size gives the warp
         unsigned ready;
-        unsigned linked;   // the set that the fibers' `next` pointers chain at present
+        unsigned linked;  // the set that the fibers' `next` pointers chain at present
         __kk::Fiber* last;
     };
 
@@ -36,6 +41,7 @@ private:
     void pass_barrier();
 
     __kk::Worker& worker_;
+    sanitizer::Checker* const& checker_;
     __kk::Fiber home_{};
     Stacks stacks_;
     std::vector<__kk::Fiber> fibers_;

@@ -18,13 +18,15 @@ const std::size_t slot_bytes = guard_bytes + usable_bytes + sysconf(_SC_PAGESIZE
 constexpr unsigned budget = 16384;
 std::atomic<unsigned> reserved{0};
 
+constexpr int unbacked = MAP_PRIVATE | MAP_ANON | MAP_NORESERVE;
+
 }  // namespace
 
 bool Stacks::reserve(unsigned count, bool optional) {
     if (count <= count_) return true;
     release();
     if (optional && reserved + count > budget) return false;
-    void* memory = mmap(nullptr, count * slot_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+    void* memory = place_ ? place_ : mmap(nullptr, count * slot_bytes, PROT_NONE, unbacked, -1, 0);
     if (memory == MAP_FAILED) return false;
     memory_ = static_cast<char*>(memory);
     reserved += count_ = count;
@@ -38,7 +40,8 @@ bool Stacks::reserve(unsigned count, bool optional) {
 }
 
 void Stacks::release() {
-    if (memory_) munmap(memory_, count_ * slot_bytes);
+    if (memory_ && place_) mmap(memory_, count_ * slot_bytes, PROT_NONE, unbacked | MAP_FIXED, -1, 0);
+    else if (memory_) munmap(memory_, count_ * slot_bytes);
     reserved -= count_;
     memory_ = nullptr;
     count_ = 0;

@@ -14,6 +14,8 @@ public:
 
     // False when the memory is not to be had. An `optional` request also respects the process-wide budget.
     bool reserve(unsigned count, bool optional);
+    // From now on they lie in address space that the caller has reserved. None may be in use.
+    void move_to(char* place) { release(), place_ = place; }
     char* top(unsigned index) const;
     // The stack that holds `address`, or -1.
     int index_of(std::uintptr_t address) const;
@@ -21,7 +23,7 @@ public:
 
 private:
     void release();
-    char* memory_ = nullptr;
+    char *memory_ = nullptr, *place_ = nullptr;
     unsigned count_ = 0;
 };
 

@@ -10,6 +10,7 @@ from kernelkit._runtime.creation import asarray, empty, zeros
 from kernelkit._runtime.devices import device, devices
 from kernelkit._runtime.first_of import first_of
 from kernelkit._runtime.program import kernel, program
+from kernelkit._runtime.sanitizing import sanitize
 from kernelkit._runtime.wrappers import Pointer, constant, readonly, strided
 from kernelkit._version import __version__
 from kernelkit.errors import (
@@ -62,6 +63,7 @@ __all__ = [
     "profile",
     "program",
     "readonly",
+    "sanitize",
     "strided",
     "zeros",
 ]

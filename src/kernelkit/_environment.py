@@ -36,6 +36,13 @@ def cpu_threads() -> int | None:
     return _count("KERNELKIT_CPU_THREADS", "a positive number of threads", 1)
 
 
+def wants_sanitizer() -> bool:
+    text = os.environ.get("KERNELKIT_SANITIZE", "").strip()
+    if text not in ("", "0", "1"):
+        raise ArgumentError(f"KERNELKIT_SANITIZE must be 0 or 1, not {text!r}")
+    return text == "1"
+
+
 def cxx_command() -> list[str]:
     return shlex.split(os.environ.get("KERNELKIT_CXX", ""))
 

@@ -54,7 +54,7 @@ class Function:
 
 class CpuFunction(Function):
     def __init__(
-        self, owner: object, prepare: int, entry: int, mode: CpuMode, describe: Callable[..., Error], /
+        self, owner: object, prepare: int, entry: int, mode: CpuMode, describe: Callable[..., Exception], /
     ) -> None: ...
 
 class CudaFunction(Function):
@@ -114,6 +114,28 @@ class CudaEvent:
     def synchronize(self) -> None: ...
     def since(self, earlier: CudaEvent, /) -> float: ...
     def hold_back(self, queue: CudaQueue, /) -> None: ...
+
+class Problem(enum.Enum):
+    none = 0
+
+class Inspection:
+    def __init__(
+        self,
+        arrays: Sequence[tuple[int, int, Sequence[tuple[int, int]], bool, int]],
+        storage: Sequence[tuple[str, int, int | None]],
+        locate: int,
+        parameter_bytes: int,
+        has_fences: bool,
+        has_local_arrays: bool,
+        has_unknown_memory: bool,
+        /,
+    ) -> None: ...
+    @property
+    def shadow_bytes(self) -> int: ...
+    def finding(self) -> tuple[Any, ...]: ...
+
+def set_inspection(function: CpuFunction, inspection: Inspection | None, /) -> None: ...
+def release_spare_marks() -> None: ...
 
 class Timeline:
     def __init__(self, thread: int, /) -> None: ...

@@ -17,6 +17,7 @@ from kernelkit import _native
 if TYPE_CHECKING:
     import numpy as np
 
+    from kernelkit._backends.inspection import Inspector
     from kernelkit._lang.types import Description
     from kernelkit._lang.unit import Unit
     from kernelkit.errors import Error
@@ -266,6 +267,7 @@ class Function(NamedTuple):
     native: _native.Function
     max_threads: int
     max_dynamic_shared_bytes: int
+    inspector: Inspector | None = None  # if a sanitizing compiler made it
 
 
 class Module(ABC):
@@ -286,6 +288,7 @@ class Device(ABC):
     limits: Limits
     features: frozenset[str]
     compiler: Compiler
+    sanitizing_compiler: Compiler | None = None
     allocator: Allocator
     default_queue: Queue
     queues: dict[int, Queue]  # of other libraries' streams, by handle

@@ -30,7 +30,7 @@ def _user_place(log: str, unit: Unit) -> tuple[str, int] | None:
     return (found[1] or found[4], int(found[2] or found[3])) if found else None
 
 
-def _without_our_headers(unit: Unit) -> Unit:
+def without_our_headers(unit: Unit) -> Unit:
     """A source that kernelkit generates around the user's text includes some, as if they were the user's."""
     ours = {label for label, each in unit.sources.items() if each.path and _PACKAGE in each.path.parents}
     if next(iter(unit.sources)) in ours:
@@ -53,7 +53,7 @@ def constants_error(unit: Unit) -> UnsupportedError:
 
 
 def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | UnsupportedError:
-    unit = _without_our_headers(unit)
+    unit = without_our_headers(unit)
     wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
     if unit.metal:
         log, wanted = _OF_THE_TRANSLATION.sub("", as_written(log)), as_written(wanted).replace("__kernel", "")

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from kernelkit import _native
 from kernelkit._backends import base
-from kernelkit._runtime import devices, foreign_streams, profiling, scope
+from kernelkit._runtime import devices, foreign_streams, profiling, sanitizing, scope
 from kernelkit.errors import LaunchError
 
 
@@ -61,6 +61,8 @@ class Graph:
         """Its stream is chosen, and it is ordered, as a launch with all its arrays would be."""
         if self._problem:
             raise LaunchError(f"this graph cannot be replayed: {self._problem}")
+        if sanitizing.is_on():
+            raise LaunchError("a graph cannot be replayed while sanitizing, since its launches would go unchecked")
         queue = None if stream is None else foreign_streams.queue_of(stream, self._device._backend)
         if (recorder := scope.recorder()) is None:
             return self._uses.run(queue, self._replay)

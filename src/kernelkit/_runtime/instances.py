@@ -19,6 +19,7 @@ from kernelkit._runtime import (
     lints,
     plan,
     refusals,
+    sanitizing,
     scope,
     structs,
     targets,
@@ -29,7 +30,7 @@ from kernelkit._runtime.view import View
 from kernelkit._runtime.wrappers import Constant, Pointer
 from kernelkit.errors import ArgumentError, DeviceError, UnsupportedError
 
-_Variant = tuple[devices.Device, tuple[tuple[str, str], ...]]  # with the deduced types
+_Variant = tuple[devices.Device, tuple[tuple[str, str], ...], bool]  # the deduced types, and whether it is sanitized
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Instances:
         chosen = chosen or self._recipe.code.default_device(for_use=True)
         queue = None if stream is None else foreign_streams.queue_of(stream, chosen._backend)
         deduced, deciders = self._deduce(chosen, arguments)
-        variant = chosen, tuple(deduced.items())
+        variant = chosen, tuple(deduced.items()), sanitizing.is_on()
         lend = bool(device or queue or scope.queue_on(chosen))
         if watcher := watching.current.get():
             plan_of = partial(self._plan_of, variant)
@@ -160,14 +161,24 @@ class Instances:
         return view._code
 
 
-def _plan_for(recipe: Recipe, variant: _Variant, may_overlap: bool) -> plan.Plan:
-    device, deduced = variant
-    backend = device._backend
-    build = recipe.build(backend.compiler, dict(deduced), may_overlap)
-    build.check_supported(backend.spec)
+def _launchable(recipe: Recipe, variant: _Variant, compiler: base.Compiler, may_overlap: bool) -> Build:
+    device, deduced, is_sanitized = variant
+    build = recipe.build(compiler, dict(deduced), may_overlap)
+    build.check_supported(compiler.target if is_sanitized else device._backend.spec)
     if unset := build.unit.metal and build.unit.metal.unset_constants:
         values = ", ".join(f"{name}=..." for name in unset)
         raise ArgumentError(f"{build.name}: a function constant has no value; give it with .specialize({values})")
+    return build
+
+
+def _plan_for(recipe: Recipe, variant: _Variant, may_overlap: bool) -> plan.Plan:
+    device, deduced, is_sanitized = variant
+    if is_sanitized:
+        from kernelkit._runtime.sanitizing.plan import plan_for
+
+        return plan_for(recipe, device, partial(_launchable, recipe, variant))
+    backend = device._backend
+    build = _launchable(recipe, variant, backend.compiler, may_overlap)
     if not may_overlap:
         lints.check(recipe, backend.compiler, dict(deduced), build)
     loaded = recipe.code.modules.load(backend, build.built, build.variables)

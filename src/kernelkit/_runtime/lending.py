@@ -35,7 +35,7 @@ def _overlapping(views: Mapping[int, View]) -> Iterator[tuple[range, list[int]]]
         yield stretch, members
 
 
-def _runs_of(layout: Layout) -> base.Runs:
+def runs_of(layout: Layout) -> base.Runs:
     """Both sides have the same layout, so only which bytes it covers matters, and not their order."""
     pairs = zip(layout.shape, layout.strides, strict=True)
     axes = sorted(((extent, abs(stride)) for extent, stride in pairs if extent > 1), key=lambda axis: -axis[1])
@@ -94,7 +94,7 @@ class Loan:
             twin._usage.use(self._queue, False)
         start = base.Place(twin._place.allocation, twin._place.offset + layout.span.start)
         if self._staging:
-            self._staging.download(host_bytes(reach.start, len(reach), original), start, _runs_of(layout))
+            self._staging.download(host_bytes(reach.start, len(reach), original), start, runs_of(layout))
         elif layout.contiguous:
             self._queue.download(host_bytes(reach.start, len(reach), original), start)
         else:

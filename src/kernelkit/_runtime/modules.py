@@ -56,7 +56,7 @@ class LoadedModule:
     def mirror_for(self, kernel: str, used: set[str]) -> Mirror:
         away = {name: each for name, each in self.variables.items() if name in used and each.home is not each.storage}
         for name, variable in away.items():
-            if variable.kernels_write and _has_pointer(variable.type):
+            if variable.kernels_write and has_pointer(variable.type):
                 raise UnsupportedError(
                     f"{kernel} is compiled apart from other kernels of its source, and so cannot share the pointer "
                     f"in the variable {name} with them; pass it as an argument"
@@ -74,10 +74,10 @@ class LoadedModule:
             plan.before, plan.after = mirror.fetch, mirror.put_back
 
 
-def _has_pointer(type_: Type) -> bool:
+def has_pointer(type_: Type) -> bool:
     if isinstance(type_, Struct):
-        return any(_has_pointer(field.type) for field in type_.fields)
-    return _has_pointer(type_.element) if isinstance(type_, FixedArray) else isinstance(type_, Pointer)
+        return any(has_pointer(field.type) for field in type_.fields)
+    return has_pointer(type_.element) if isinstance(type_, FixedArray) else isinstance(type_, Pointer)
 
 
 class Modules:
@@ -106,7 +106,7 @@ class Modules:
                 initial = np.empty(type_.size, np.uint8)
                 device.default_queue.download(initial, base.Place(storage, 0))
                 # An initial address differs from module to module, but means the same.
-                start = None if kernels_write and _has_pointer(type_) else hashlib.sha256(initial.data).digest()
+                start = None if kernels_write and has_pointer(type_) else hashlib.sha256(initial.data).digest()
                 identity = device.key, name, type_, start
                 home = self._homes.setdefault(identity, storage)
             variables[name] = Variable(type_, storage, home, kernels_write)

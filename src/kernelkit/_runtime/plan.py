@@ -110,7 +110,8 @@ class Plan:
         )
         self._pointers = [n for n, leaf in enumerate(self._leaves) if isinstance(leaf.type, types.Pointer)]
         backend = device._backend
-        function = loaded.module.function(compiled, kernel)
+        self._function = function = loaded.module.function(compiled, kernel)
+        self._parameter_bytes = len(packed)
         self.native = _native.Plan(
             kernel,
             backend.site,

@@ -2,11 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
+from contextlib import nullcontext
 from typing import Any
 
 import pytest
 
 import kernelkit as kk
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    explanation = "run every kernelkit launch on the CPU, checked for overruns, races and the like"
+    parser.getgroup("kernelkit").addoption("--kk-sanitize", action="store_true", help=explanation)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "kk_unsanitized: --kk-sanitize leaves this test alone")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    is_wanted = item.config.getoption("--kk-sanitize") and not item.get_closest_marker("kk_unsanitized")
+    with kk.sanitize() if is_wanted else nullcontext():
+        return (yield)
 
 
 def _chooses_its_devices(metafunc: pytest.Metafunc) -> bool:

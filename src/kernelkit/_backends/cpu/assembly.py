@@ -9,7 +9,7 @@ from kernelkit._backends.cpu.rewrite import DYNAMIC_SHARED_TAG
 from kernelkit._backends.cpu.toolchain import IS_MACOS
 
 # A definition starts at a label that is not local (`.L` in ELF, `L` or `l` in Mach-O), or at an alias.
-_DEFINITION = re.compile(
+DEFINITION = re.compile(
     rf"^(?:(?![\d{'Ll' * IS_MACOS}])([\w$][\w.$]*):|\s*\.set\s+(?!__kk_mark)([\w.$]+)\s*,)", re.MULTILINE
 )
 _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*")
@@ -30,7 +30,7 @@ _MARK = "__kk_mark_"
 
 @dataclass(frozen=True)
 class Needs:
-    marks: frozenset[str]  # see __KK_MARK in include/cpu/builtin/thread.h; and "volatile"
+    marks: frozenset[str]  # see __KK_MARK in include/cpu/builtin/thread.h; and "volatile" and "fences"
     shared_bytes: int
 
 
@@ -39,14 +39,15 @@ class Assembly:
         sizes = _MACH_O_THREAD_LOCAL.findall(text)
         for section in _ELF_THREAD_LOCAL.findall(text):
             sizes += _ELF_SIZE.findall(section)
-        self._shared = {symbol: int(size) for symbol, size in sizes if not _NOT_SHARED.search(symbol)}
+        self.thread_locals = {symbol: int(size) for symbol, size in sizes}
+        self.shared = {symbol: size for symbol, size in self.thread_locals.items() if not _NOT_SHARED.search(symbol)}
         code = _NO_REFERENCES.sub("", _DEBUG_SECTION.split(text)[0])
-        pieces = _DEFINITION.split(code)
+        pieces = DEFINITION.split(code)
         self._bodies = {
             label or alias: body for label, alias, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True)
         }
 
-    def needs_of(self, entry: str) -> Needs:
+    def reached_from(self, entry: str) -> set[str]:
         pending = [entry, f"_{entry}"]  # Mach-O adds an underscore
         reached = set(pending)
         while pending:
@@ -55,7 +56,13 @@ class Assembly:
             found = {f"{symbol}.cold", *_SYMBOL.findall(self._bodies[symbol])} if symbol in self._bodies else set()
             pending += found - reached
             reached |= found
+        return reached
+
+    def needs_of(self, entry: str) -> Needs:
+        reached = self.reached_from(entry)
         marks = {symbol.removeprefix(_MARK) for symbol in reached if symbol.startswith(_MARK)}
         if any("__tsan_" in symbol and "volatile" in symbol for symbol in reached):
             marks.add("volatile")
-        return Needs(frozenset(marks), sum(self._shared.get(symbol, 0) for symbol in reached))
+        if any(symbol.endswith("__kk_fence") for symbol in reached):
+            marks.add("fences")
+        return Needs(frozenset(marks), sum(self.shared.get(symbol, 0) for symbol in reached))

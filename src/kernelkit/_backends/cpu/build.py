@@ -7,14 +7,16 @@ import os
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from kernelkit._backends import base
 from kernelkit._backends.cpu.assembly import Assembly, Needs
 from kernelkit._backends.cpu.compiler import MACROS, MOST_THREADS
+from kernelkit._backends.cpu.preprocessed import Preprocessed
 from kernelkit._backends.cpu.rewrite import Form, Rewriter, bound_function
 from kernelkit._backends.cpu.toolchain import IS_MACOS, IS_X86, CompilerFailure, Toolchain, find_toolchain
 from kernelkit._lang import probe
-from kernelkit._lang.diagnostics import compile_error, constants_error, threadgroup_error
+from kernelkit._lang.diagnostics import compile_error, constants_error, threadgroup_error, without_our_headers
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, is_nvidia_header
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import parse_type
@@ -24,7 +26,6 @@ from kernelkit.errors import CompileError, DeviceError, Error, UnsupportedError
 _log = logging.getLogger("kernelkit")
 _MOST_STATIC_SHARED_BYTES = 48 << 10
 _MOST_PARAMETER_BYTES = 32764
-_BUILT_IN = INCLUDE_DIRECTORY / "cpu" / "builtin"
 
 _FLAGS = [
     *("-std=c++17", "-fPIC", "-w", "-fvisibility=hidden", "-fsigned-char"),
@@ -72,7 +73,7 @@ def _mode(needs: Needs, form: Form) -> str:
     return "warps" if "warps" in needs.marks else "barriers"
 
 
-def _entry_name(index: int) -> str:
+def entry_name(index: int) -> str:
     return f"__kk_entry_{index}"
 
 
@@ -80,7 +81,7 @@ def _exports(unit: Unit) -> str:
     """Declares the entries, whose bodies follow once it is known how each kernel runs."""
     lines = [
         f"using __kk_runner_{index} = __kk::Entry<{probe.kernel_pointer(index, unit)}>;\n"
-        f"__KK_EXPORT __attribute__((flatten)) void {_entry_name(index)}(void*);"
+        f"__KK_EXPORT __attribute__((flatten)) void {entry_name(index)}(void*);"
         for index in range(len(unit.kernels))
     ]
     lines += [
@@ -92,7 +93,7 @@ def _exports(unit: Unit) -> str:
 
 def _entries(forms: list[Form]) -> str:
     return "".join(
-        f"void {_entry_name(index)}(void* owner) {{ __kk_runner_{index}::as_{form}(owner); }}\n"
+        f"void {entry_name(index)}(void* owner) {{ __kk_runner_{index}::as_{form}(owner); }}\n"
         for index, form in enumerate(forms)
     )
 
@@ -107,7 +108,10 @@ def _unsupported(needs: Needs, rewriter: Rewriter, index: int) -> str | None:
     return "thread block clusters" if rewriter.uses(index, "__cluster_dims__") else None
 
 
-class _Build:
+class Build:
+    is_always_instrumented = False
+    headers = INCLUDE_DIRECTORY / "cpu"
+
     def __init__(self, toolchain: Toolchain, unit: Unit, options: base.Options, directory: str) -> None:
         self.toolchain, self.unit, self.directory = toolchain, unit, directory
         # A debugger, and whoever reads a fault's line, should meet the code as it is written.
@@ -128,9 +132,9 @@ class _Build:
             *options.cpu_flags,
         ]
 
-    def write(self, name: str, text: str) -> None:
+    def write(self, name: str, text: str, encoding: str = "utf-8") -> None:
         with open(os.path.join(self.directory, name), "wb") as file:
-            file.write(text.encode())
+            file.write(text.encode(encoding))
 
     def read(self, name: str) -> bytes:
         with open(os.path.join(self.directory, name), "rb") as file:
@@ -162,12 +166,12 @@ class _Build:
         hooks = [w for s in switches for w in (("-mllvm", f"-{s}") if self.toolchain.is_clang else ("--param", s))]
         self.run(*(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s")
         assembly = Assembly(self.read("kernels.s").decode(errors="replace"))
-        return [assembly.needs_of(_entry_name(index)) for index in range(len(forms))]
+        return [assembly.needs_of(entry_name(index)) for index in range(len(forms))]
 
     def settle(self, rewriter: Rewriter) -> tuple[list[Form], list[Needs], bool]:
         """Compiles until each kernel's form fits what its optimised code can reach."""
         forms = [rewriter.likely_form(index, self.may_cut) for index in range(len(self.unit.kernels))]
-        instrumented, failures = rewriter.uses_volatile, 0
+        instrumented, failures = self.is_always_instrumented or rewriter.uses_volatile, 0
         while True:
             try:
                 needs = self.examine(rewriter, forms, instrumented)
@@ -183,37 +187,47 @@ class _Build:
                     forms[index] = rewriter.likely_form(index, may_cut=False)
                 continue
             fitting = ["fiber" if _waits(each) else form for each, form in zip(needs, forms, strict=True)]
-            still_instrumented = any("volatile" in each.marks for each in needs)
+            still_instrumented = self.is_always_instrumented or any("volatile" in each.marks for each in needs)
             if (fitting, still_instrumented) == (forms, instrumented):
                 return forms, needs, instrumented
             forms, instrumented = fitting, still_instrumented
+
+    def sources_to_link(self, instrumented: bool) -> list[str]:
+        return ["kernels.s", *[str(self.headers / "builtin" / "volatile.cpp")] * instrumented]
 
     def link(self, instrumented: bool) -> bytes:
         libraries = ["-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,-z,defs,-Bsymbolic,-z,noexecstack"]
         if IS_MACOS or self.toolchain.is_zig:
             libraries = ["-nostdlib++"] if IS_MACOS else ["-nostdlib"]
-        hooks = [str(_BUILT_IN / "volatile.cpp")] if instrumented else []
         flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-w"]
-        self.toolchain.run([*flags, "-shared", "kernels.s", *hooks, *libraries, "-o", "kernels.so"], self.directory)
+        self.toolchain.run(
+            [*flags, "-shared", *self.sources_to_link(instrumented), *libraries, "-o", "kernels.so"], self.directory
+        )
         return self.read("kernels.so")
 
-    def artifact(self) -> base.Artifact:
-        rewriter = Rewriter(self.preprocess(), self.unit)
+    def rewriter(self, text: Preprocessed) -> Rewriter:
+        return Rewriter(text, self.unit)
+
+    def compile(self, text: Preprocessed) -> tuple[Rewriter, list[Form], list[Needs], bytes]:
+        rewriter = self.rewriter(text)
         forms, needs, instrumented = self.settle(rewriter)
-        binary = self.link(instrumented)
+        return rewriter, forms, needs, self.link(instrumented)
+
+    def details(self, form: Form, needs: Needs) -> dict[str, Any]:
+        files = {label: source.name for label, source in without_our_headers(self.unit).sources.items()}
+        return {"form": form, "mode": _mode(needs, form), "files": files}
+
+    def artifact(self) -> base.Artifact:
+        rewriter, forms, needs, binary = self.compile(Preprocessed(self.preprocess(), self.unit))
         report = probe.read_report(binary, self.unit)
         kernels = [
             base.CompiledKernel(
-                symbol=_entry_name(index),
+                symbol=entry_name(index),
                 parameters=report.parameters[index],
                 max_threads=min(report.numbers[index] or MOST_THREADS, MOST_THREADS),
                 shared_bytes=each.shared_bytes,
                 unsupported=_unsupported(each, rewriter, index),
-                details={
-                    "form": forms[index],
-                    "mode": _mode(each, forms[index]),
-                    "files": {k: s.name for k, s in self.unit.sources.items()},
-                },
+                details=self.details(forms[index], each),
             )
             for index, each in enumerate(needs)
         ]
@@ -256,11 +270,11 @@ def _explain(log: str, unit: Unit, toolchain: Toolchain) -> Error:
     return compile_error(log, unit, Path(toolchain.command[0]).name)
 
 
-def build(unit: Unit, options: base.Options) -> base.Artifact:
+def build(unit: Unit, options: base.Options, kind: type[Build] = Build) -> base.Artifact:
     toolchain = find_toolchain()
     try:
         with tempfile.TemporaryDirectory(prefix="kernelkit-") as directory:
-            return _Build(toolchain, unit, options, directory).artifact()
+            return kind(toolchain, unit, options, directory).artifact()
     except CompilerFailure as failure:
         raise _explain(str(failure), unit, toolchain) from None
     except OSError as error:

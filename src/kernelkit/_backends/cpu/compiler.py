@@ -35,3 +35,14 @@ class CpuCompiler(base.Compiler):
         from kernelkit._backends.cpu.build import build
 
         return build(unit, options)
+
+
+class SanitizingCompiler(CpuCompiler):
+    def identity(self, unit: Unit) -> object:
+        return super().identity(unit), "sanitized"
+
+    def compile(self, unit: Unit, options: base.Options) -> base.Artifact:
+        from kernelkit._backends.cpu.build import build
+        from kernelkit._backends.cpu.sanitized_build import SanitizedBuild
+
+        return build(unit, options, SanitizedBuild)

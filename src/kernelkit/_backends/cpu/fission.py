@@ -184,6 +184,7 @@ class _Fission:
             if self.is_barrier(statement, scope):
                 self.close_region()
                 self.erase(statement.span)
+                self.changes.instead[statement.span.start] = "::__kk::between_loops();"
                 self.cuts += 1
             elif self.has_barrier(statement.span) or (statement.kind == "{" and not self.region):
                 self.close_region()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _ctypes
 import ctypes
-import io
 import itertools
 import os
 import weakref
@@ -12,7 +11,9 @@ from contextlib import suppress
 
 from kernelkit import _native
 from kernelkit._backends import base
-from kernelkit.errors import CompileError, Error, KernelFault, LaunchError, OutOfMemoryError
+from kernelkit._backends.cpu.inspector import CpuInspector, Found
+from kernelkit._backends.cpu.lines import Line, source_line
+from kernelkit.errors import CompileError, KernelFault, LaunchError, OutOfMemoryError
 
 Index = tuple[int, int, int]
 _serial_numbers = itertools.count()
@@ -52,28 +53,6 @@ def _open_library(binary: bytes) -> ctypes.CDLL:
         return ctypes.CDLL(temporary.name)
 
 
-def _source_line(binary: bytes, entry: str, distance: int, files: dict[str, str]) -> tuple[str, int] | None:
-    """The last line of the user's at or before an instruction, in a library built with `debug=True`."""
-    if b".debug_line" not in binary:
-        return None
-    from elftools.elf.elffile import ELFFile
-
-    library = ELFFile(io.BytesIO(binary))
-    address = library.get_section_by_name(".dynsym").get_symbol_by_name(entry)[0]["st_value"] + distance
-    debug = library.get_dwarf_info()
-    labels = {os.path.basename(label): name for label, name in files.items()}
-    for unit in debug.iter_CUs():
-        program, start, found = debug.line_program_for_CU(unit), None, None
-        for row in (entry.state for entry in program.get_entries() if entry.state):
-            if start is not None and start <= address < row.address:
-                return found
-            start = None if row.end_sequence else row.address
-            file = program["file_entry"][row.file - (program["version"] < 5)]  # counted from 1 until DWARF 5
-            name = labels.get(os.path.basename(file.name.decode()))
-            found = None if row.end_sequence else (name, row.line) if name else found
-    return None
-
-
 class CpuModule(base.Module):
     def __init__(self, artifact: base.Artifact, limits: base.Limits) -> None:
         self._limits = limits
@@ -90,9 +69,14 @@ class CpuModule(base.Module):
     def function(self, kernel: base.CompiledKernel, name: str) -> base.Function:
         entry, files = self._address(kernel.symbol), kernel.details["files"]
 
+        def line_at(pc: int) -> Line | None:
+            return source_line(self._binary, kernel.symbol, pc - entry, files)
+
         def describe(
             failure: str, block: Index, thread: Index | None, pc: int, address: int, text: str, file: str, line: int
-        ) -> Error:
+        ) -> Exception:
+            if failure == "finding":
+                return Found()
             if failure == "no stacks":
                 return OutOfMemoryError(f"{name}: the system refused the address space for its threads' stacks")
             if failure == "reentered":
@@ -104,18 +88,26 @@ class CpuModule(base.Module):
                 if failure == "assert"
                 else ("out-of-bounds", f"used a bad or misaligned address ({address:#x})")
             )
-            place = (files.get(file, file), line) if line else None
-            if pc:
-                place = _source_line(self._binary, kernel.symbol, pc - entry, files)
+            place = line_at(pc) if pc else (file, line) if line else None
             who = f"thread {thread} of block {block}" if thread else f"a thread of block {block}"
-            where = f" at {place[0]}:{place[1]}" if place else "; debug=True gives the line" if pc else ""
+            where = (
+                f" at {files.get(place[0], place[0])}:{place[1]}"
+                if place
+                else "; debug=True gives the line"
+                if pc
+                else ""
+            )
             return KernelFault(
                 f"{name}: {who} {what}{where}", kind=kind, line=place[1] if place else None, block=block, thread=thread
             )
 
         mode = getattr(_native.CpuMode, kernel.details["mode"])
         native = _native.CpuFunction(self, self._address("__kk_prepare"), entry, mode, describe)
-        return base.Function(native, kernel.max_threads, self._limits.max_shared_bytes - kernel.shared_bytes)
+        is_sanitized = "thread_locals" in kernel.details
+        inspector = (
+            CpuInspector(native, self._address("__kk_locate"), kernel.details, line_at) if is_sanitized else None
+        )
+        return base.Function(native, kernel.max_threads, self._limits.max_shared_bytes - kernel.shared_bytes, inspector)
 
     def variable(self, variable: base.CompiledVariable) -> base.Allocation:
         address = ctypes.c_void_p.from_address(self._address(variable.symbol)).value

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from kernelkit._backends.cpu.fission import Changes, cut_into_loops
+from kernelkit._backends.cpu.preprocessed import Preprocessed
 from kernelkit._lang import probe
-from kernelkit._lang.outline import KernelDeclaration, Outline
-from kernelkit._lang.source import Source
-from kernelkit._lang.tokens import Edit, apply_edits, split_lines
+from kernelkit._lang.outline import KernelDeclaration
+from kernelkit._lang.tokens import apply_edits
 from kernelkit._lang.unit import Unit
 from kernelkit.errors import KernelNotFound
 
@@ -19,8 +18,6 @@ from kernelkit.errors import KernelNotFound
 Form = Literal["block", "loop", "fiber"]
 
 DYNAMIC_SHARED_TAG = "__kk_dynamic"
-_LINE_MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE)
-_OUR_FILE = re.compile(r"/kernelkit/include/|^<|^unit.cpp$")
 _POSITIONS = {
     "threadIdx": "const ::uint3 threadIdx = __kk_place.thread;",
     "blockIdx": "const ::uint3 blockIdx = __kk_place.block;",
@@ -42,37 +39,30 @@ def bound_function(index: int) -> str:
 
 
 class Rewriter:
-    def __init__(self, preprocessed: str, unit: Unit) -> None:
-        self._unit, self._whole = unit, Source.generated(preprocessed)
-        self._markers = list(_LINE_MARKER.finditer(preprocessed))
-        # Our own headers are blanked, not cut, so that places in both texts agree.
-        pieces, ends = [], [*(marker.start() for marker in self._markers[1:]), len(preprocessed)]
-        for marker, end in zip(self._markers, ends, strict=True):
-            own = (
-                preprocessed[marker.end() : end] if not _OUR_FILE.search(marker[2]) or marker[2] in unit.sources else ""
-            )
-            pieces.append(own.rjust(end - marker.start()))
-        source = Source.generated("".join(pieces).rjust(len(preprocessed)))
-        self._outline = Outline([token for line in split_lines(source) if line[0].text != "#" for token in line])
-        self._syntax, self._texts = self._outline.syntax, self._outline.syntax.texts
+    def __init__(self, text: Preprocessed, unit: Unit, notes_returns: bool = False) -> None:
+        self._unit, self._text, self._outline = unit, text, text.outline
+        self._syntax, self._texts = text.syntax, text.syntax.texts
         self._changes = Changes()
         self._trailer = ""
         self._shared_declarations: set[tuple[int, str]] = set()
         self.inline_ptx: list[tuple[str, int]] = []  # the file and line behind each `ptx_<n>` mark
-        self.uses_volatile = any(self._texts[index - 1] not in _ASM for index in self._occurrences("volatile"))
+        self.uses_volatile = any(self._texts[index - 1] not in _ASM for index in text.occurrences("volatile"))
         self._wanted = [self._definition(kernel.name) for kernel in unit.kernels]
         self._loops = [self._cut(kernel) for kernel in self._wanted]
         for index, kernel in enumerate(self._wanted):
             self._add_bound(index, kernel)
         for kernel in self._outline.kernels:
             self._rewrite_kernel(kernel)
-        for index in self._occurrences("__shared__"):
+        for index in text.occurrences("__shared__"):
             self._rewrite_shared(index)
-        for index in self._occurrences("__noinline__"):
+        for index in text.occurrences("__noinline__"):
             if self._texts[index - 1] not in ("(", ","):
                 self._replace(index, index, "__attribute__((noinline))")
-        for index in self._occurrences(*_ASM):
+        for index in text.occurrences(*_ASM):
             self._rewrite_asm(index)
+        for index in text.occurrences("return") if notes_returns else ():
+            if self._texts[index + 1] == ";":  # as one statement that no `else` can join
+                self._replace(index, index, "for (::__kk::sanitizer::note_early_return();;) return")
 
     def uses(self, index: int, word: str) -> bool:
         return word in self._syntax.words(self._wanted[index].span)
@@ -89,7 +79,7 @@ class Rewriter:
     def kernel_at(self, file: str, line: int) -> int | None:
         """Which of the unit's kernels has that line."""
         for index, kernel in enumerate(self._wanted):
-            if self._place(kernel.span.start) <= (file, line) <= self._place(kernel.span.stop - 1):
+            if self._text.place(kernel.span.start) <= (file, line) <= self._text.place(kernel.span.stop - 1):
                 return index
         return None
 
@@ -106,9 +96,8 @@ class Rewriter:
             token = tokens[index]
             middle = own.before.get(index, "") + own.instead.get(index, token.text) + own.after.get(index, "")
             text = loops.before.get(index, "") + loops.instead.get(index, middle) + loops.after.get(index, "")
-            edits.append(Edit(self._whole, token.start, token.end, text))
-        trailer = next(marker.end() for marker in self._markers if marker[2] == probe.TRAILER_NAME)
-        return apply_edits(self._whole, [*edits, Edit(self._whole, trailer, trailer, self._trailer)])
+            edits.append(self._text.replacing(index, text))
+        return apply_edits(self._text.whole, [*edits, self._text.prepending(probe.TRAILER_NAME, self._trailer)])
 
     def _definition(self, name: str) -> KernelDeclaration:
         for kernel in self._outline.kernels:
@@ -124,14 +113,6 @@ class Rewriter:
     def _replace(self, first: int, last: int, text: str = "") -> None:
         """Token by token, so that line ends and markers between them stay."""
         self._changes.instead.update({index: text * (index == first) for index in range(first, last + 1)})
-
-    def _place(self, index: int) -> tuple[str, int]:
-        start = self._syntax.tokens[index].start
-        marker = self._markers[bisect_right(self._markers, start, key=re.Match.start) - 1]
-        return marker[2], int(marker[1]) + self._whole.text.count("\n", marker.end(), start)
-
-    def _occurrences(self, *words: str) -> Iterator[int]:
-        return (index for index, text in enumerate(self._texts) if text in words)
 
     def _rewrite_kernel(self, kernel: KernelDeclaration) -> None:
         syntax, texts = self._syntax, self._texts
@@ -211,6 +192,6 @@ class Rewriter:
         replacement = '"" ::: "memory"'
         if not all(_NO_INSTRUCTION.fullmatch(piece) for piece in template):
             replacement = f'".set __kk_mark_ptx_{len(self.inline_ptx)}, 1"'
-            label, line = self._place(index)
+            label, line = self._text.place(index)
             self.inline_ptx.append((self._unit.sources[label].name if label in self._unit.sources else label, line))
         self._replace(index, self._syntax.closing(opening), f"__asm__ __volatile__({replacement})")

@@ -99,16 +99,19 @@ __KK_METAL_FUNCTION _Tp* __place(const volatile atomic<_Tp>* __object) {
 template <class _Tp>
 __KK_METAL_FUNCTION _Tp __load(_Tp* __address) {
     _Tp __found;
+    __KK_NOTE_ATOMIC(__address, peek);
     __atomic_load(__address, &__found, __ATOMIC_ACQUIRE);
     return ::__kk::same_bits<_Tp>(::__kk::polled(::__kk::to_word(__found)));
 }
 
 template <class _Tp>
 __KK_METAL_FUNCTION void __store(_Tp* __address, _Tp __desired) {
+    __KK_NOTE_ATOMIC(__address, store);
     __atomic_store(__address, &__desired, __ATOMIC_RELEASE);
 }
 
 __KK_METAL_FUNCTION bool __exchange(bool* __address, bool __desired) {
+    __KK_NOTE_ATOMIC(__address, store);
     return ::__kk::polled<uint>(__atomic_exchange_n(__address, __desired, ::__kk::atomic_order));
 }
 

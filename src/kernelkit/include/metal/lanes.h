@@ -5,7 +5,9 @@
 
 // The CPU's scheduler answers __activemask() last, and in source order, so stragglers catch up.
 // On a GPU it is the compiler that must not reuse what it read before another lane wrote.
-#ifdef __KERNELKIT_CPU__
+#if defined(__KERNELKIT_SANITIZE__)
+#define __KK_LOCKSTEP __syncwarp(__activemask());
+#elif defined(__KERNELKIT_CPU__)
 #define __KK_LOCKSTEP __activemask();
 #else
 #define __KK_LOCKSTEP asm volatile("" ::: "memory");

@@ -36,7 +36,7 @@ struct Span {
     unsigned long begin, size;
 };
 
-enum class Failure : int { none, address, stack_overflow, trap, assertion, deadlock };
+enum class Failure : int { none, address, stack_overflow, trap, assertion, deadlock, finding };
 
 // One operating-system thread's view of the block that it runs.
 struct Worker {
@@ -62,7 +62,7 @@ struct alignas(64) Fiber {
     Warp* warp;
     Worker* worker;
     Index thread;
-    unsigned lane;
+    unsigned lane, rank;
 };
 
 using PrepareEntry = void (*)(Worker*);  // once per launch and worker

@@ -28,23 +28,51 @@ __KK_INLINE _To same_bits(const _From& from) {
 // CUDA's atomics are relaxed, but code written for a GPU leans on more than arm64 would give them.
 constexpr int atomic_order = __ATOMIC_ACQ_REL;
 
+// The sanitizer would take a plain access for the user's own.
+__KK_INLINE bool needs_lock([[maybe_unused]] const void* address) {
+#ifdef __KERNELKIT_SANITIZE__
+    return true;
+#else
+    return !is_shared(address);
+#endif
+}
+
 // Replaces a value by `update(value)`, and returns the old one.
 template <class _Tp, class _Update>
-__KK_INLINE _Tp atomic_update(_Tp* address, _Update update) {
+__KK_INLINE _Tp replace(_Tp* address, _Update update) {
     using Bits = typename Unsigned<sizeof(_Tp)>::type;
     Bits* place = reinterpret_cast<Bits*>(address);
     Bits old = __atomic_load_n(place, __ATOMIC_RELAXED);
     const auto next = [&] { return same_bits<Bits>(static_cast<_Tp>(update(same_bits<_Tp>(old)))); };
-    if (is_shared(address)) *place = next();
+    if (!needs_lock(address)) *place = next();
     else
         while (!__atomic_compare_exchange_n(place, &old, next(), true, atomic_order, __ATOMIC_RELAXED)) {}
     return same_bits<_Tp>(polled(old));
 }
 
+template <class _Tp, class _Update>
+__KK_INLINE _Tp atomic_update(_Tp* address, _Update update) {
+    __KK_NOTE_ATOMIC(address, update);
+    return replace(address, update);
+}
+
+template <class _Tp>
+__KK_INLINE _Tp atomic_exchange(_Tp* address, _Tp value) {
+    __KK_NOTE_ATOMIC(address, store);
+    return replace(address, [=](_Tp) { return value; });
+}
+
+template <class _Tp>
+__KK_INLINE _Tp atomic_compare_and_swap(_Tp* address, _Tp expected, _Tp value) {
+    __KK_NOTE_ATOMIC(address, compare_and_swap);
+    return replace(address, [=](_Tp old) { return old == expected ? value : old; });
+}
+
 template <class _Tp>
 __KK_INLINE _Tp atomic_add(_Tp* address, _Tp amount) {
     using Bits = typename Unsigned<sizeof(_Tp)>::type;
-    if (!is_shared(address)) return polled(__atomic_fetch_add(address, amount, atomic_order));
+    __KK_NOTE_ATOMIC(address, update);
+    if (needs_lock(address)) return polled(__atomic_fetch_add(address, amount, atomic_order));
     const _Tp old = *address;
     *address = Bits(old) + Bits(amount);
     return polled(old);
@@ -80,7 +108,9 @@ __KK_INLINE double atomic_add(double* address, double amount) {
                 __kk::atomic_update(address, [=]([[maybe_unused]] type old) { return next; }))
 #define __KK_COMPARE(type)                                                    \
     __KK_ATOMIC(atomicCAS, type, (type * address, type expected, type value), \
-                __kk::atomic_update(address, [=](type old) { return old == expected ? value : old; }))
+                __kk::atomic_compare_and_swap(address, expected, value))
+#define __KK_EXCHANGE(type) \
+    __KK_ATOMIC(atomicExch, type, (type * address, type value), __kk::atomic_exchange(address, value))
 #define __KK_INTEGER(type)                                  \
     __KK_UPDATE(atomicMin, type, old < value ? old : value) \
     __KK_UPDATE(atomicMax, type, old > value ? old : value) \
@@ -95,10 +125,10 @@ __KK_ADD(atomicAdd, float, value)
 __KK_ADD(atomicAdd, double, value)
 __KK_ADD(atomicSub, int, 0u - value)
 __KK_ADD(atomicSub, unsigned, 0u - value)
-__KK_UPDATE(atomicExch, int, value)
-__KK_UPDATE(atomicExch, unsigned, value)
-__KK_UPDATE(atomicExch, unsigned long long, value)
-__KK_UPDATE(atomicExch, float, value)
+__KK_EXCHANGE(int)
+__KK_EXCHANGE(unsigned)
+__KK_EXCHANGE(unsigned long long)
+__KK_EXCHANGE(float)
 __KK_UPDATE(atomicInc, unsigned, old >= value ? 0 : old + 1)
 __KK_UPDATE(atomicDec, unsigned, old == 0 || old > value ? value : old - 1)
 __KK_INTEGER(int)
@@ -111,6 +141,7 @@ __KK_COMPARE(unsigned short)
 __KK_COMPARE(unsigned long long)
 
 #undef __KK_INTEGER
+#undef __KK_EXCHANGE
 #undef __KK_COMPARE
 #undef __KK_UPDATE
 #undef __KK_ADD

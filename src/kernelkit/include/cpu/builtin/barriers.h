@@ -1,19 +1,39 @@
 // Block barriers and memory fences.
 #pragma once
 
-__KK_INLINE void __syncthreads() {
+// The sanitizer tells barriers apart by their lines, since the compiler may copy one or merge two. 0 matches any.
+__KK_INLINE void __syncthreads([[maybe_unused]] int __line = __builtin_LINE()) {
     __KK_MARK(barriers);
+    __KK_NOTE(arrive, __line);
     __kk::suspend();
 }
 
-__KK_INLINE int __syncthreads_count(int __predicate) {
+__KK_INLINE int __syncthreads_count(int __predicate, int __line = __builtin_LINE()) {
     __kk::worker->votes += __predicate != 0;
-    __syncthreads();
+    __syncthreads(__line);
     return __kk::worker->tally;
 }
 
-__KK_INLINE int __syncthreads_or(int __predicate) { return __syncthreads_count(__predicate) != 0; }
-__KK_INLINE int __syncthreads_and(int __predicate) { return __syncthreads_count(!__predicate) == 0; }
+__KK_INLINE int __syncthreads_or(int __predicate, int __line = __builtin_LINE()) {
+    return __syncthreads_count(__predicate, __line) != 0;
+}
+
+__KK_INLINE int __syncthreads_and(int __predicate, int __line = __builtin_LINE()) {
+    return __syncthreads_count(!__predicate, __line) == 0;
+}
+
+// A block runs on one operating-system thread, so within it only the compiler needs a fence.
+__KK_INLINE void __threadfence_block() {
+    __KK_NOTE_FENCE(false);
+    __asm__ __volatile__("" ::: "memory");
+}
+
+__KK_INLINE void __threadfence() {
+    __KK_NOTE_FENCE(true);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+__KK_INLINE void __threadfence_system() { __threadfence(); }
 
 namespace __kk {
 
@@ -21,19 +41,17 @@ namespace __kk {
 static inline void counted_barrier(unsigned index, unsigned threads) {
     CountedBarrier& barrier = worker->counted_barriers[index];
     const unsigned generation = barrier.generation;
+    __KK_NOTE_FENCE(false);
+    __KK_NOTE_ATOMIC(&barrier.arrived, update);
     if (++barrier.arrived == threads) barrier = {0, generation + 1};
     do yield_while_waiting();
     while (barrier.generation == generation);
+    __KK_NOTE_ATOMIC(&barrier.arrived, peek);
 }
 
 }  // namespace __kk
 
-__KK_INLINE void __barrier_sync(unsigned) { __syncthreads(); }
+__KK_INLINE void __barrier_sync(unsigned) { __syncthreads(0); }
 __KK_INLINE void __barrier_sync_count(unsigned __id, unsigned __threads) {
     __kk::counted_barrier(__id % 16, __threads);
 }
-
-// A block runs on one operating-system thread, so within it only the compiler needs a fence.
-__KK_INLINE void __threadfence_block() { __asm__ __volatile__("" ::: "memory"); }
-__KK_INLINE void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-__KK_INLINE void __threadfence_system() { __threadfence(); }

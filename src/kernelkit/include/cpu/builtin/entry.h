@@ -49,6 +49,7 @@ struct Entry<_Kernel, void (*)(Place, _Args...)> {
             for (unsigned z = 0; z < size.z; ++z)
                 for (unsigned y = 0; y < size.y; ++y)
                     for (unsigned x = 0; x < size.x; ++x) {
+                        __KK_NOTE_TURN(x + size.x * (y + size.y * z));
                         place.thread = {x, y, z};
                         copy_index(threadIdx, place.thread);
                         _Kernel(place, parameters.get()...);
@@ -59,11 +60,13 @@ struct Entry<_Kernel, void (*)(Place, _Args...)> {
     struct OneFiber {
         __attribute__((always_inline)) OneFiber(Fiber* self, const Parameter<_Args>&... parameters) {
             for (;; self = switch_to_next(self)) {
+                __KK_NOTE_TURN(self->rank);
                 Place place = enter_block(self->worker);
                 copy_index(place.thread, self->thread);
                 copy_index(threadIdx, place.thread);
                 fiber = self;
                 _Kernel(place, parameters.get()...);
+                __KK_NOTE(end);
                 self = fiber;
                 self->warp->exited |= 1u << self->lane;
             }
@@ -112,8 +115,8 @@ __KK_EXPORT void __kk_prepare(__kk::Worker* worker) {
     __kk::worker = worker;
 }
 
-#ifdef __KERNELKIT_VOLATILE__
-// Called by volatile.cpp before each volatile access.
+#if defined(__KERNELKIT_VOLATILE__) || defined(__KERNELKIT_SANITIZE__)
+// Called by the hooks before each volatile access.
 __KK_EXPORT void __kk_before_volatile() {
     if (__kk::worker && __kk::worker->polling) __kk::yield();
 }

@@ -46,8 +46,16 @@ static int printf(const char* pattern, _Values... values) {
     return sizeof...(values);
 }
 
-static inline void* malloc(size_t size) { return LibraryCall(), allocate(size); }
-static inline void free(void* memory) { LibraryCall(), release(memory); }
+static inline void* malloc(size_t size) {
+    void* memory = (LibraryCall(), allocate(size));
+    __KK_NOTE(allocate, size_t(memory), size);
+    return memory;
+}
+
+static inline void free(void* memory) {
+    __KK_NOTE(release, size_t(memory));
+    LibraryCall(), release(memory);
+}
 
 static inline long long clock64() {
 #ifdef __APPLE__

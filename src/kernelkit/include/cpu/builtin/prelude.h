@@ -19,6 +19,7 @@
 
 #include "abi.h"
 #include "numeric.h"
+#include "../sanitizer/notices.h"
 #include "thread.h"
 #include "barriers.h"
 #include "warp.h"
@@ -26,3 +27,10 @@
 #include "library.h"
 #include "regions.h"
 #include "entry.h"
+
+#ifdef __KERNELKIT_SANITIZE__
+#define memcpy __kk_copy
+#define memset __kk_fill
+#define __builtin_memcpy __kk_copy
+#define __builtin_memset __kk_fill
+#endif

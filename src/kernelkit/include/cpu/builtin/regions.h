@@ -12,7 +12,7 @@ class Threads {
     unsigned count = 0, width, height;
 
     // Writes the parts of a run that pass, and returns where they end.
-    __attribute__((noinline)) static Run* split(Run* parts, Run run, const int* passes, int left) {
+    __attribute__((noinline, no_sanitize("thread"))) static Run* split(Run* parts, Run run, const int* passes, int left) {
         for (int x = run.first; left; ++parts) {
             while (!passes[x]) ++x;
             // Usually all that pass stand together, which a vectorised sum shows sooner than a search.
@@ -65,12 +65,16 @@ public:
             const int start = row_start(run), last = (run.end - 1) & 1023;
             for (int x = run.first & 1023; x <= last; ++x) {
                 const uint3 thread{unsigned(x), run.y, run.z};
+                __KK_NOTE_TURN(start + x);
                 copy_index(threadIdx, thread);
                 body(thread, start + x);
             }
         }
     }
 };
+
+// Stands where the kernel had a barrier.
+__KK_INLINE void between_loops() { __KK_NOTE(pass_barrier); }
 
 // A variable that the block has only once is const inside a loop, so that a write which the analysis missed
 // fails to compile. Whatever fails to compile here runs on fibers instead.

@@ -38,6 +38,7 @@ __KK_INLINE Fiber* switch_to_next(Fiber* self) {
 // Stops this thread until the scheduler chains it again.
 __KK_INLINE Fiber* suspend() {
     Fiber* self = switch_to_next(fiber);
+    __KK_NOTE_TURN(self->rank);
     copy_index(threadIdx, self->thread);
     return fiber = self;
 }

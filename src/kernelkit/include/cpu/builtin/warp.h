@@ -26,6 +26,7 @@ struct Meeting {
 
 __KK_INLINE Meeting meet(unsigned site, unsigned mask, Word value) {
     __KK_MARK(warps);
+    __KK_NOTE(meet, site < active ? mask : ~0u);
     Warp* warp = fiber->warp;
     const unsigned lane = fiber->lane;
     warp->requests[lane] = Word{site} << 32 | mask;

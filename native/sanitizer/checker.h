@@ -1,0 +1,87 @@
+// Checks what one worker does in one launch, wherever the kernel's hooks cannot decide alone.
+#pragma once
+
+#include "sanitizer/barriers.h"
+#include "sanitizer/journal.h"
+#include "sanitizer/memory_map.h"
+
+namespace kk::sanitizer {
+
+// On a finding, the methods that run on the kernel's stacks leave through `Worker::fail`.
+class Checker {
+public:
+    Checker(Inspection& inspection, unsigned number, Watch& watch, __kk::Worker& worker, bool has_warp_operations);
+
+    // On the thread's own stack.
+    void start(Range stacks, std::vector<Range> engine) { memory_.start(worker_, stacks, std::move(engine)); }
+    void finish();
+    // What the kernel's stop comes down to: a finding, or none if the engine's own words for it stand.
+    Finding& conclude();
+
+    void start_block();
+    void pass_barrier();
+    void meet(unsigned warp, unsigned lanes, bool are_all, bool is_barrier);
+    void report_stuck(unsigned rank);
+
+    unsigned rank() const { return rank_of(watch_.clock.now); }
+    const Order& order() const { return order_; }
+
+private:
+    struct Access {
+        Address address, size;
+        Kind kind;
+        Address pc;
+        Mark mark = 0;
+    };
+
+    // The part of a write that another thread has written too.
+    struct Rivalry {
+        Address address, size;
+        Mark rival;
+    };
+
+    template <class Work>
+    void guarded(Work work);
+    bool has_found() const { return finding_.problem != Problem::none; }
+    void find(Problem problem, const Access& access, Mark other = 0);
+    Mark mark_at(Address pc);
+
+    void on_event(Event event, Address first, Address second, const char* text, Address pc);
+    void on_access(Access access);
+    void check_shared(const Access& access, SharedArray& array);
+    void check_global(const Access& access, GlobalShadow& shadow);
+    void judge(const Access& access, Verdict verdict, Address address, Address size);
+    void remember(const Access& access, const Place& place);
+    void forget_sites();
+
+    bool has_stored(Mark rival);
+    void settle(bool has_store_ended);
+    void end_interval();
+
+    Inspection& inspection_;
+    Watch& watch_;
+    __kk::Worker& worker_;
+    Order order_;
+    MemoryMap memory_;
+    Barriers barriers_;
+    std::vector<Site*> sites_;
+    std::array<Mark, 1024> meetings_{};  // where each thread last waited for its warp
+    Finding finding_;
+
+    // A hook runs before its access, so these are looked at afterwards.
+    Access contested_{};
+    std::vector<Rivalry> rivalries_;
+    Address acquired_ = 0;
+
+    // A read of unwritten memory is a race if the write only comes late. The block goes on to its next barrier to find
+    // out which, and its writes are then taken back.
+    Finding doubt_;
+    std::uint64_t calls_in_doubt_ = 0;
+    Journal journal_;
+
+    // For other workers.
+    std::atomic<std::uint64_t> calls_{0};
+    std::atomic<bool> is_waiting_{false}, is_finished_{false};
+};
+
+}  // namespace kk::sanitizer

@@ -1,0 +1,114 @@
+#include "sanitizer/shadow.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <thread>
+
+namespace kk::sanitizer {
+namespace {
+
+constexpr std::size_t marks_bytes = page_cells * sizeof(Mark), most_spare_bytes = 1 << 30;
+
+// Never destroyed: a launch may outlive the destructors of static objects.
+struct Spares {
+    std::mutex mutex;
+    std::vector<Mark*> marks;
+}& spares = *new Spares;
+
+void* or_throw(void* memory) { return memory ? memory : throw std::bad_alloc(); }
+
+Mark* take_marks() {
+    void* memory = nullptr;
+    if (const std::lock_guard lock(spares.mutex); !spares.marks.empty()) {
+        memory = spares.marks.back();
+        spares.marks.pop_back();
+    }
+    return static_cast<Mark*>(std::memset(memory ? memory : or_throw(std::malloc(marks_bytes)), 0, marks_bytes));
+}
+
+void give_back(Mark* marks) {
+    if (marks && spares.marks.size() < most_spare_bytes / marks_bytes) spares.marks.push_back(marks);
+    else std::free(marks);
+}
+
+template <class T>
+void spread(std::vector<T>& items, unsigned factor) {
+    std::vector<T> copies(items.size() * factor);
+    for (std::size_t index = 0; index < copies.size(); ++index) copies[index] = items[index / factor];
+    items.swap(copies);
+}
+
+}  // namespace
+
+void release_spare_marks() {
+    const std::lock_guard lock(spares.mutex);
+    for (Mark* marks : spares.marks) std::free(marks);
+    spares.marks = {};
+}
+
+GlobalShadow::GlobalShadow(Address begin, Address end, unsigned granule)
+    : begin(begin),
+      granule(granule),
+      pages(static_cast<Page*>(or_throw(std::calloc((end - begin) / granule / page_cells + 1, sizeof(Page))))) {}
+
+GlobalShadow::~GlobalShadow() {
+    const std::lock_guard lock(spares.mutex);
+    for (Page* page : used_) give_back(page->first), give_back(page->second), std::free(page->histories);
+    std::free(pages);
+}
+
+GlobalShadow::Locked::Locked(Page& page) : page(page) {
+    while (__atomic_test_and_set(&page.is_locked, __ATOMIC_ACQUIRE)) std::this_thread::yield();
+}
+
+void GlobalShadow::note(Page& page, std::size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    if (!page.first) used_.push_back(&page);
+    bytes_ += bytes;
+}
+
+bool GlobalShadow::grow(Address cell, bool wants_second) {
+    Page& page = pages[cell / page_cells];
+    Mark*& part = load(page.first) && wants_second ? page.second : page.first;
+    if (load(part)) return false;
+    const Locked locked(page);
+    if (!part) note(page, marks_bytes), __atomic_store_n(&part, take_marks(), __ATOMIC_RELEASE);
+    return true;
+}
+
+History& GlobalShadow::open(Page& page, unsigned index) {
+    if (!page.histories) {
+        note(page, page_cells * sizeof(History));
+        page.histories = or_throw(std::calloc(page_cells, sizeof(History)));
+    }
+    History& history = static_cast<History*>(page.histories)[index];
+    const Mark first = load(page.first[index]);
+    if (kind_of(first) != detailed)
+        history.reset(first & ~(has_second | is_crowded),
+                      first & has_second ? load(page.second[index]) & ~(has_second | is_crowded) : 0);
+    return history;
+}
+
+bool SharedShadow::fit(Address array_bytes, Address offset, Address size) {
+    const Address bits = offset | size | (granule ? granule : 16);
+    const unsigned fitting = bits & -bits;
+    if (fitting == granule) return false;
+    if (granule) spread(cells, granule / fitting), spread(histories_, granule / fitting);
+    else cells.resize(array_bytes / fitting + 1);
+    granule = fitting;
+    return true;
+}
+
+History& SharedShadow::history(Address index, const Clock& clock) {
+    histories_.resize(cells.size());
+    SharedCell& cell = cells[index];
+    const auto if_recent = [&](Mark mark) { return mark >= clock.barrier ? mark : 0; };
+    if (kind_of(if_recent(cell.first)) != detailed)
+        histories_[index].reset(if_recent(cell.first), if_recent(cell.second));
+    cell = {clock.now | detailed, 0};
+    return histories_[index];
+}
+
+}  // namespace kk::sanitizer

@@ -1,0 +1,71 @@
+// The cells that stand for an array's elements.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "sanitizer/history.h"
+
+namespace kk::sanitizer {
+
+// Of memory that all workers share. It takes room only for the pages that are touched.
+class GlobalShadow {
+public:
+    GlobalShadow(Address begin, Address end, unsigned granule);
+    GlobalShadow(const GlobalShadow&) = delete;
+    ~GlobalShadow();
+
+    // Makes room for the cell's first mark, or else for its second. False if it has both.
+    bool grow(Address cell, bool wants_second);
+
+    // Calls `change(history)` with the cell's page locked.
+    template <class Change>
+    void with_history(Address cell, Change change) {
+        Page& page = pages[cell / page_cells];
+        const Locked locked(page);
+        History& history = open(page, cell % page_cells);
+        change(history);
+        const Mark only = history.only_mark();
+        put(page.first[cell % page_cells], only ? only : detailed | has_second);
+    }
+
+    std::size_t bytes() const { return bytes_; }
+
+    const Address begin;
+    const unsigned granule;  // the bytes of one cell
+    Page* const pages;
+
+private:
+    struct Locked {
+        explicit Locked(Page& page);
+        ~Locked() { __atomic_clear(&page.is_locked, __ATOMIC_RELEASE); }
+        Page& page;
+    };
+
+    History& open(Page& page, unsigned index);
+    void note(Page& page, std::size_t bytes);
+
+    std::mutex mutex_;
+    std::vector<Page*> used_;
+    std::size_t bytes_ = 0;
+};
+
+// Marks are kept from launch to launch, since fresh memory costs more than the checks do. This frees them.
+void release_spare_marks();
+
+// Of one worker's copy of a shared array. Its cells are as large as the accesses so far allow.
+class SharedShadow {
+public:
+    // True if the cells have moved.
+    bool fit(Address array_bytes, Address offset, Address size);
+    History& history(Address cell, const Clock& clock);
+
+    unsigned granule = 0;
+    std::vector<SharedCell> cells;
+
+private:
+    std::vector<History> histories_;
+};
+
+}  // namespace kk::sanitizer

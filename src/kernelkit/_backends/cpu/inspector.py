@@ -1,0 +1,66 @@
+"""Runs a sanitized kernel's launch under the native checker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from kernelkit import _native
+from kernelkit._backends.cpu.lines import Line
+from kernelkit._backends.inspection import Access, Finding, Reach
+
+_KINDS = {1: "read", 2: "write", 3: "atomic write", 4: "atomic read"}
+
+
+class Found(Exception):
+    """The checker has stopped the kernel."""
+
+
+def _position(number: int, width: int, height: int) -> tuple[int, int, int]:
+    return number % width, number // width % height, number // width // height
+
+
+class CpuInspector:
+    def __init__(
+        self,
+        function: _native.CpuFunction,
+        locate: int,
+        details: Mapping[str, Any],
+        line_at: Callable[[int], Line | None],
+    ) -> None:
+        self._function, self._locate, self._details, self._line_at = function, locate, details, line_at
+        self.shadow_bytes = 0
+
+    def run(self, launch: Callable[[], None], reach: Reach) -> Finding | None:
+        details = self._details
+        located: Sequence[tuple[str, int, int | None]] = [
+            (name and f"the shared variable {name}", size, None) for name, size in details["thread_locals"]
+        ]
+        inspection = _native.Inspection(
+            [(each.address, *each.runs, each.is_writable, each.granule) for each in reach.regions],
+            [*located, *reach.dynamic_shared],
+            self._locate,
+            reach.parameter_bytes,
+            details["has_fences"],
+            details["has_local_arrays"],
+            reach.has_unknown_memory,
+        )
+        _native.set_inspection(self._function, inspection)
+        try:
+            launch()
+        except Found:
+            return self._read(*inspection.finding())
+        finally:
+            _native.set_inspection(self._function, None)
+            self.shadow_bytes = inspection.shadow_bytes
+        return None
+
+    def _read(self, problem: _native.Problem, mine: Any, other: Any, *figures: Any) -> Finding:
+        address, size, name, begin, length, *extents = figures
+
+        def access(block: int, rank: int, kind: int, pc: int) -> Access:
+            line = self._line_at(pc - 1) if pc else None  # within the call of the hook
+            return Access(_position(block, *extents[:2]), _position(rank, *extents[2:]), _KINDS.get(kind, ""), line)
+
+        array = range(begin, begin + length) if begin else None
+        return Finding(problem.name, access(*mine), other and access(*other), address, size, name, array)

@@ -1,0 +1,70 @@
+"""Builds a kernel whose every access to memory calls a hook of include/cpu/sanitizer/hooks.cpp."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from kernelkit._backends import base
+from kernelkit._backends.cpu import watched_assembly, watched_source
+from kernelkit._backends.cpu.assembly import Needs
+from kernelkit._backends.cpu.build import Build, entry_name
+from kernelkit._backends.cpu.preprocessed import Preprocessed
+from kernelkit._backends.cpu.rewrite import Form, Rewriter
+from kernelkit._backends.cpu.toolchain import CompilerFailure, Toolchain
+from kernelkit._lang.unit import Unit
+
+_log = logging.getLogger("kernelkit")
+
+_GCC_FLAGS = [
+    *("-g1", "-fsanitize=bounds-strict,alignment", "-fno-aggressive-loop-optimizations"),
+    # These would add accesses that the source does not make.
+    *("-fno-tree-loop-im", "-fno-hoist-adjacent-loads", "-fno-tree-cselim"),
+    # And these would give two accesses one line.
+    *("-fno-crossjumping", "-fno-tree-tail-merge", "-fno-code-hoisting", "-fno-ipa-icf"),
+]
+_CLANG_FLAGS = [
+    "-gline-tables-only",
+    # Past the driver, since zig's drops them.
+    *("-Xclang", "-fsanitize=array-bounds,alignment", "-Xclang", "-fsanitize-recover=array-bounds,alignment"),
+    *("-mllvm", "-tsan-instrument-read-before-write", "-mllvm", "-enable-tail-merge=false"),
+    *("-mllvm", "-simplifycfg-sink-common=false", "-mllvm", "-simplifycfg-hoist-common=false"),
+]
+
+
+class SanitizedBuild(Build):
+    is_always_instrumented = True
+
+    def __init__(self, toolchain: Toolchain, unit: Unit, options: base.Options, directory: str) -> None:
+        super().__init__(toolchain, unit, options._replace(optimize=True, debug=False), directory)
+        self.flags += ["-O2", "-D__KERNELKIT_SANITIZE__", "-gdwarf-4", "-fno-optimize-sibling-calls"]
+        self.flags += _CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS
+        self._details: dict[str, Any] = {}
+
+    def compile(self, text: Preprocessed) -> tuple[Rewriter, list[Form], list[Needs], bytes]:
+        try:
+            return self._compile_watched(text, is_cautious=False)
+        except CompilerFailure as failure:
+            _log.debug("sanitized without margins around local arrays: %s", failure)
+            return self._compile_watched(text, is_cautious=True)
+
+    def _compile_watched(
+        self, text: Preprocessed, is_cautious: bool
+    ) -> tuple[Rewriter, list[Form], list[Needs], bytes]:
+        source = watched_source.watched(text, is_cautious)
+        self._details["has_local_arrays"] = "__kk_guard_" in source
+        return super().compile(Preprocessed(source, self.unit))
+
+    def rewriter(self, text: Preprocessed) -> Rewriter:
+        return Rewriter(text, self.unit, notes_returns=True)
+
+    def sources_to_link(self, instrumented: bool) -> list[str]:
+        text, entries = self.read("kernels.s").decode("latin-1"), list(map(entry_name, range(len(self.unit.kernels))))
+        watched = watched_assembly.watch(text, entries)
+        self.write("watched.s", watched.assembly, "latin-1")
+        self.write("hooks.cpp", f"#include <sanitizer/hooks.cpp>\n{watched.locator}")
+        self._details["thread_locals"] = watched.variables
+        return ["-std=c++17", f"-I{self.headers}", "watched.s", "hooks.cpp"]
+
+    def details(self, form: Form, needs: Needs) -> dict[str, Any]:
+        return super().details(form, needs) | self._details | {"has_fences": "fences" in needs.marks}

@@ -1,0 +1,112 @@
+"""Prepares the user's source for the sanitizer. What it inserts is in include/cpu/sanitizer/notices.h."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kernelkit._backends.cpu.preprocessed import Preprocessed
+from kernelkit._lang.syntax import Syntax
+from kernelkit._lang.tokens import Edit, apply_edits, is_name
+from kernelkit._lang.uses import may_be_unary, occurrences
+
+_NOT_ON_THE_STACK = {"static", "extern", "__shared__", "typedef", "using", "constexpr", "const", "volatile"}
+_BEFORE_A_BLOCK = {")", "const", "noexcept", "mutable", "else", "do", ";", "{", "}", ":"}
+
+
+def _statement_around(syntax: Syntax, index: int) -> range:
+    start = index
+    while syntax.texts[start - 1] not in (";", "{", "}", ":", ""):
+        start -= 1
+    return syntax.before(range(start, len(syntax.texts) - 1), ";")
+
+
+def _keep_shared(text: Preprocessed) -> Iterator[Edit]:
+    """Or a variable that is never written would become a constant, and one that is never read would go."""
+    for index in text.occurrences("__shared__"):
+        if "extern" not in text.syntax.words(_statement_around(text.syntax, index)):
+            yield text.replacing(index, "__shared__ __attribute__((used))")
+
+
+def _addresses(text: Preprocessed) -> Iterator[Edit]:
+    texts = text.syntax.texts
+    for index in text.occurrences("&"):
+        if is_name(texts[index + 1]) and texts[index + 2] == "[" and may_be_unary(text.syntax, index):
+            yield text.replacing(index + 1, f"::__kk::sanitizer::decayed({texts[index + 1]}, 0)")
+
+
+def _subscripts(syntax: Syntax, name: int) -> int:
+    count, index = 0, name + 1
+    while syntax.texts[index] == "[":
+        count, index = count + 1, syntax.closing(index) + 1
+    return count
+
+
+def _is_ordinary_block(syntax: Syntax, opening: int) -> bool:
+    """Whether a declaration in it runs, may have a destructor, and is never jumped past."""
+    if opening < 0 or syntax.texts[opening] != "{" or syntax.texts[opening - 1] not in _BEFORE_A_BLOCK:
+        return False
+    if {"case", "default"}.intersection(syntax.texts[index] for index in syntax.walk(syntax.inside(opening))):
+        return False
+    while opening >= 0 and syntax.texts[opening - 1] in _BEFORE_A_BLOCK:
+        head = syntax.words(range(_statement_around(syntax, opening - 1).start, opening))
+        is_constant = "constexpr" in head and "if" not in head
+        if (
+            is_constant
+            or head[:1] in (["struct"], ["class"], ["union"])
+            or "goto" in syntax.words(syntax.inside(opening))
+        ):
+            return False
+        opening = syntax.enclosing(opening)
+    return True
+
+
+def _escaping_arrays(syntax: Syntax, start: int) -> tuple[list[int], int]:
+    """The local arrays of a statement that are used other than by subscripts, and the statement's end."""
+    texts, scope = syntax.texts, syntax.enclosing(start)
+    statement = syntax.before(range(start, len(texts) - 1), ";", "}")
+    pieces = syntax.split(statement)
+    names = [syntax.declared_name(piece, typed=number > 0) for number, piece in enumerate(pieces)]
+    if not names or names[0] is None or texts[statement.stop] != ";":
+        return [], 0
+    type_words = [texts[index] for index in syntax.walk_declaration(range(start, names[0]))]
+    is_type = type_words and all(word.isidentifier() or word in ("::", "<") for word in type_words)
+    if not is_type or _NOT_ON_THE_STACK.intersection(type_words) or not _is_ordinary_block(syntax, scope):
+        return [], 0
+    found = []
+    for name in names:
+        if name is None or texts[name + 1] != "[" or len(occurrences(syntax, statement, texts[name])) > 1:
+            continue
+        uses = occurrences(syntax, range(statement.stop, syntax.closing(scope)), texts[name])
+        if any(texts[use - 2] == "decltype" for use in uses):
+            continue  # it would see our reference
+        axes = _subscripts(syntax, name)
+        if any(
+            texts[use - 2] != "sizeof" and (_subscripts(syntax, use) < axes or texts[use - 1] == "&") for use in uses
+        ):
+            found.append(name)
+    return found, statement.stop
+
+
+def _guard_local_arrays(text: Preprocessed) -> Iterator[Edit]:
+    syntax, texts = text.syntax, text.syntax.texts
+    starts = {
+        _statement_around(syntax, index).start
+        for index in text.occurrences("[")
+        if is_name(texts[index - 1]) and (texts[index - 2].isidentifier() or texts[index - 2] in (",", ">", ">>", ")"))
+    }
+    for start in starts:
+        names, end = _escaping_arrays(syntax, start)
+        guards = ""
+        for index in names:
+            name = texts[index]
+            yield text.replacing(index, f"__kk_first_{name}")
+            guards += f' ::__kk::sanitizer::Guarded __kk_guard_{name}(__kk_first_{name}, "{name}");'
+            guards += f" auto& {name} = __kk_guard_{name}.array;"
+        if guards:
+            yield text.replacing(end, f";{guards}")
+
+
+def watched(text: Preprocessed, is_cautious: bool) -> str:
+    """`is_cautious` leaves out the changes that rest on a guess about the syntax."""
+    guesses = [] if is_cautious else [*_addresses(text), *_guard_local_arrays(text)]
+    return apply_edits(text.whole, [*_keep_shared(text), *guesses])

@@ -1,0 +1,170 @@
+// Linked into a sanitized kernel, which is compiled with the instrumentation of the thread sanitizer and of the
+// bounds and alignment checks, but with none of their runtimes.
+
+#include "../builtin/unchecked_hooks.h"
+#include "cells.h"
+
+using namespace __kk::sanitizer;
+
+#define CALLER reinterpret_cast<Address>(__builtin_return_address(0))
+
+namespace {
+
+__KK_HOOK_INLINE Watch* watch() {
+    Address stack;
+#ifdef __x86_64__
+    __asm__("movq %%rsp, %0" : "=r"(stack));
+#else
+    __asm__("mov %0, sp" : "=r"(stack));
+#endif
+    return reinterpret_cast<Watch*>(stack & -arena_bytes);
+}
+
+template <Kind kind, class... Place>
+__KK_HOOK_INLINE bool record(Watch* self, const Site& site, Place&&... place) {
+    const Mark mark = self->clock.now | site.mark | as_stored(kind);
+    if (kind != read && kind != peek && self->is_unsettled) return false;
+    if constexpr (kind == write) return overwrite(self->clock, place..., mark);
+    else return share(self->clock, place..., mark, as_stored(kind));
+}
+
+// Kept apart, so that the usual paths need no frame.
+template <Kind kind>
+__attribute__((noinline)) void check_wide(Address address, Address size, Address step, Address pc) {
+    Watch* const self = watch();
+    const Site& site = site_at(self, pc);
+    for (Address cell = site.first_cell + step * site.cells_in_access, left = site.cells_in_access; left; --left, ++cell)
+        if (site.memory == Site::shared
+                ? !record<kind>(self, site, static_cast<SharedCell*>(site.cells)[cell])
+                : !record<kind>(self, site, static_cast<Page*>(site.cells)[cell / page_cells], cell % page_cells))
+            return self->access(self, address, size, kind, pc);
+}
+
+template <Kind kind>
+__KK_HOOK_INLINE void check(Address address, unsigned size, Address pc) {
+    Watch* const self = watch();
+    const Site& site = site_at(self, pc);
+    // Rotated, so that an address between two steps is out of range too.
+    const Address offset = address - site.begin, bits = __builtin_ctz(size);
+    const Address step = offset >> bits | offset << (-bits & 63);
+    if (step < site.simple_count) {
+        SharedCell& cell = static_cast<SharedCell*>(site.cells)[step];
+        if (kind != write && __builtin_expect(cell.second >= self->clock.crowded, 1) &&
+            kind_of(cell.second) == as_stored(kind))
+            return;
+        if (record<kind>(self, site, cell)) return;
+    } else if (__builtin_expect(step < site.count, 1)) {
+        if (site.memory == Site::untracked) return;
+        if (site.cells_in_access > 1) return check_wide<kind>(address, size, step, pc);
+        const Address cell = site.first_cell + step;
+        if (record<kind>(self, site, static_cast<Page*>(site.cells)[cell / page_cells], cell % page_cells)) return;
+    }
+    self->access(self, address, size, kind, pc);
+}
+
+template <Kind kind>
+__attribute__((noinline)) void check_atomic(Address address, unsigned size, Address pc) {
+    // With fences about, it may order other accesses.
+    if (watch()->has_fences) watch()->access(watch(), address, size, kind, pc);
+    else check<kind>(address, size, pc);
+}
+
+void check_range(const void* address, Address size, Kind kind, Address pc) {
+    if (size) watch()->access(watch(), reinterpret_cast<Address>(address), size, kind, pc);
+}
+
+void* checked_move(void* to, const void* from, Address size, Address pc) {
+    check_range(from, size, read, pc);
+    check_range(to, size, write, pc);
+    return __builtin_memmove(to, from, size);
+}
+
+// The compilers' own records.
+struct Type {
+    unsigned short kind, is_signed : 1, log_bits : 15;
+    char name[1];
+};
+
+struct Location {
+    const char* file;
+    unsigned line, column;
+};
+
+struct BadIndex {
+    Location location;
+    const Type *array, *index;
+};
+
+struct Misaligned {
+    Location location;
+    const Type* type;
+    unsigned char log_alignment;
+};
+
+}  // namespace
+
+extern "C" {
+
+void __kk_before_volatile();
+
+// Takes the place of the others in code that runs outside a launch.
+void __kk_unwatched() {}
+
+void __kk_turn(unsigned rank) {
+    Watch* const self = watch();
+    if (__builtin_expect(self->is_unsettled, 0)) self->event(self, Event::settle, 0, 0, nullptr, 0);
+    self->clock.now = (self->clock.now & ~rank_bits) | Mark{rank} << rank_shift;
+}
+
+void __kk_event(Event event, Address first, Address second, const char* text) {
+    watch()->event(watch(), event, first, second, text, CALLER);
+}
+
+void __kk_fence(bool reaches_other_blocks) {
+    watch()->event(watch(), Event::fence, reaches_other_blocks, 0, nullptr, CALLER);
+}
+
+void __kk_atomic(Address address, unsigned size, Kind kind) {
+    if (kind == update) check_atomic<update>(address, size, CALLER);
+    else if (kind == peek) check_atomic<peek>(address, size, CALLER);
+    else if (kind == store) check_atomic<store>(address, size, CALLER);
+    else check_atomic<compare_and_swap>(address, size, CALLER);
+}
+
+#define ACCESS(name, bytes, plain, when_volatile)                                                          \
+    void __tsan_##name##bytes(Address address) { check<plain>(address, bytes, CALLER); }                   \
+    void __tsan_unaligned_##name##bytes(void* address) { check_range(address, bytes, plain, CALLER); }     \
+    void __tsan_volatile_##name##bytes(Address address) {                                                  \
+        __kk_before_volatile(), check_atomic<when_volatile>(address, bytes, CALLER);                       \
+    }                                                                                                      \
+    void __tsan_unaligned_volatile_##name##bytes(void* address) {                                          \
+        __kk_before_volatile(), check_range(address, bytes, when_volatile, CALLER);                        \
+    }
+#define ACCESSES(bytes) ACCESS(read, bytes, read, peek) ACCESS(write, bytes, write, store)
+
+ACCESSES(1)
+ACCESSES(2)
+ACCESSES(4)
+ACCESSES(8)
+ACCESSES(16)
+
+void __tsan_read_range(void* address, Address size) { check_range(address, size, read, CALLER); }
+void __tsan_write_range(void* address, Address size) { check_range(address, size, write, CALLER); }
+void* __tsan_memcpy(void* to, const void* from, Address size) { return checked_move(to, from, size, CALLER); }
+void* __tsan_memmove(void* to, const void* from, Address size) { return checked_move(to, from, size, CALLER); }
+
+void* __tsan_memset(void* to, int byte, Address size) {
+    check_range(to, size, write, CALLER);
+    return __builtin_memset(to, byte, size);
+}
+
+void __ubsan_handle_out_of_bounds(const BadIndex* fault, Address index) {
+    const unsigned spare = 64 - (1u << (fault->index->log_bits < 6 ? fault->index->log_bits : 6));
+    if (fault->index->is_signed) index = static_cast<long>(index << spare) >> spare;
+    watch()->event(watch(), Event::bad_index, index, fault->index->is_signed, fault->array->name, CALLER);
+}
+
+void __ubsan_handle_type_mismatch_v1(const Misaligned* fault, Address address) {
+    watch()->event(watch(), Event::misaligned, address, 1ul << fault->log_alignment, fault->type->name, CALLER);
+}
+}
