@@ -14,6 +14,7 @@ NAMES = (
     "cpu_launch",
     "cpu_kernels",
     "memory",
+    "sanitizer",
     "metal_kernels",
     "metal_compiling",
     "mlx_call",

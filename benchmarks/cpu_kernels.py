@@ -2,18 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
-from pathlib import Path
 from statistics import geometric_mean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 import kernelkit as kk
+from benchmarks.cpu_cases import SOURCE, Case, cases
 from benchmarks.measure import in_turns, report
 
-SOURCE = Path(__file__).with_suffix(".cu")
 OPENCL_WORDS = """
 #define GLOBAL __global
 #define __global__ __kernel
@@ -22,31 +20,6 @@ OPENCL_WORDS = """
 #define atomicAdd atomic_add
 """
 OPENCL_CALLS = {"threadIdx": "get_local_id", "blockIdx": "get_group_id", "gridDim": "get_num_groups"}
-
-
-class Case(NamedTuple):
-    name: str
-    inputs: list[Any]
-    expected: Any
-    n: int
-    threads: tuple[int, ...]
-    block: tuple[int, ...]
-
-
-def cases() -> Iterator[Case]:
-    """Small integers, so that every sum is exact."""
-    random = np.random.default_rng(0)
-    a, b = random.integers(-4, 4, (2, 512, 512)).astype(np.float32)
-    yield Case("matmul", [a, b], a @ b, 512, (512, 512), (16, 16))
-    x = random.integers(-4, 4, (1 << 14, 256)).astype(np.float32)
-    yield Case("reduction", [x], x.sum(1), x.size, (x.size,), (256,))
-    yield Case("scan", [x], x.cumsum(1), x.size, (x.size,), (256,))
-    samples = random.integers(0, 256, 1 << 24, np.uint8)
-    yield Case("histogram", [samples], np.bincount(samples).astype(np.uint32), samples.size, (1 << 18,), (256,))
-    image = random.integers(-4, 4, (2050, 2050)).astype(np.float32)
-    expected = image[1:-1, :-2] + image[1:-1, 2:] + image[:-2, 1:-1] + image[2:, 1:-1] - 4 * image[1:-1, 1:-1]
-    for name in ("stencil", "tiled_stencil"):
-        yield Case(name, [image], expected, 2048, (2048, 2048), (16, 16))
 
 
 def compare(case: Case, ours: Any, theirs: cl.Kernel, queue: cl.CommandQueue, target: float | None) -> float:

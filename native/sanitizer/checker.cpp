@@ -45,9 +45,9 @@ void Checker::guarded(Work work) {
     try {
         work();
     } catch (const std::bad_alloc&) {
-        finding_ = {Problem::out_of_memory, watch_.clock.now};
+        finding_ = {Problem::out_of_memory, watch_.clock.now()};
     }
-    if (!has_found() && order_.is_out_of_ticks()) finding_ = {Problem::too_long, watch_.clock.now};
+    if (!has_found() && order_.is_out_of_ticks()) finding_ = {Problem::too_long, watch_.clock.now()};
     if (doubt_.mark && ++calls_in_doubt_ > most_calls_in_doubt) end_interval();
     if (has_found()) worker_.fail(__kk::Failure::finding, "", "", 0, {});
     watch_.is_unsettled = doubt_.mark || acquired_ || !rivalries_.empty();
@@ -80,7 +80,7 @@ Mark Checker::mark_at(Address pc) {
         sites_.push_back(&site);
         site.mark = Mark{inspection_.number_site(pc)} << site_shift;
     }
-    return watch_.clock.now | site.mark;
+    return watch_.clock.now() | site.mark;
 }
 
 void Checker::start_block() {
@@ -110,10 +110,8 @@ void Checker::report_stuck(unsigned rank) {
 void Checker::on_event(Event event, Address first, Address second, const char* text, Address pc) {
     if (watch_.is_unsettled) settle(true);
     if (has_found()) return;
-    const Mark now = watch_.clock.now;
+    const Mark now = watch_.clock.now();
     switch (event) {
-        case Event::settle:
-            break;
         case Event::pass_barrier:
             end_interval();
             if (!has_found() && barriers_.waiting() && barriers_.ended())
@@ -183,7 +181,7 @@ void Checker::on_access(Access access) {
     if (writes && (!rivalries_.empty() || (doubt_.mark && place.global))) journal_.save(access.address, access.size);
     if (!watch_.has_fences || access.kind == read || access.kind == write) return;
     if (writes) order_.release(access.address, inspection_.releases);
-    acquired_ = access.address;
+    acquired_ = access.address, acquirer_ = rank();
 }
 
 void Checker::check_shared(const Access& access, SharedArray& array) {
@@ -274,7 +272,9 @@ bool Checker::has_stored(Mark rival) {
     const std::uint64_t calls = other.calls_;
     const auto has_moved_on = [&] {
         std::atomic_thread_fence(std::memory_order_acquire);
-        return other.is_finished_ || !is_same_step(load(other.watch_.clock.now), rival) || other.calls_ > calls + 2;
+        return other.is_finished_ ||
+               !is_same_step(load(other.watch_.clock.tick) | load(other.watch_.clock.rank), rival) ||
+               other.calls_ > calls + 2;
     };
     is_waiting_ = true;
     while (!has_moved_on() && !other.is_waiting_ && !*inspection_.is_cancelled) std::this_thread::yield();
@@ -283,7 +283,7 @@ bool Checker::has_stored(Mark rival) {
 }
 
 void Checker::settle(bool has_store_ended) {
-    if (acquired_) order_.acquire(inspection_.releases.latest_at(std::exchange(acquired_, 0)));
+    if (acquired_) order_.acquire(acquirer_, inspection_.releases.latest_at(std::exchange(acquired_, 0)));
     for (const Rivalry& each : rivalries_)
         if (journal_.has_changed(each.address, each.size))
             return find(Problem::race, {each.address, each.size, write, contested_.pc, contested_.mark}, each.rival);

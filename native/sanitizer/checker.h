@@ -23,7 +23,7 @@ public:
     void meet(unsigned warp, unsigned lanes, bool are_all, bool is_barrier);
     void report_stuck(unsigned rank);
 
-    unsigned rank() const { return rank_of(watch_.clock.now); }
+    unsigned rank() const { return rank_of(watch_.clock.now()); }
     const Order& order() const { return order_; }
 
 private:
@@ -72,6 +72,7 @@ private:
     Access contested_{};
     std::vector<Rivalry> rivalries_;
     Address acquired_ = 0;
+    unsigned acquirer_ = 0;
 
     // A read of unwritten memory is a race if the write only comes late. The block goes on to its next barrier to find
     // out which, and its writes are then taken back.

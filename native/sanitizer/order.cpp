@@ -21,13 +21,13 @@ Releases::Number Releases::add(Address address) {
 
 Order::Order(Clock& clock, unsigned worker, bool has_warp_operations)
     : clock_(clock), worker_(Mark{worker} << worker_shift), has_warp_operations_(has_warp_operations) {
-    clock_ = {worker_, worker_, worker_, worker_ | ((Mark{1} << worker_shift) - 1), ~Mark{0}};
+    clock_ = {0, worker_, worker_, worker_, worker_ | ((Mark{1} << worker_shift) - 1), ~Mark{0}};
 }
 
 Mark Order::advance() {
     tick_ += !is_out_of_ticks();
     const Mark start = worker_ | Mark{tick_} << tick_shift;
-    put(clock_.now, start | (clock_.now & rank_bits));
+    put(clock_.tick, start);
     return start;
 }
 
@@ -111,16 +111,16 @@ void Order::release(Address address, Releases& releases) {
     if (!first_in_block_) first_in_block_ = number;
 }
 
-void Order::acquire(Releases::Number number) {
-    known_[rank()] = std::max(known_[rank()], number);
+void Order::acquire(unsigned rank, Releases::Number number) {
+    known_[rank] = std::max(known_[rank], number);
     known_to_any_ = std::max(known_to_any_, number);
 }
 
 bool Order::follows(Mark mark, const Order& owner) const {
     const bool is_in_block = clock_.is_in_block(mark);
     if (is_in_block) {
-        if (mark < clock_.barrier || is_same_rank(mark, clock_.now)) return true;
-        if (is_same_warp(mark, clock_.now)) {
+        if (mark < clock_.barrier || is_same_rank(mark, clock_.now())) return true;
+        if (is_same_warp(mark, clock_.now())) {
             Tick seen = warp_barriers_[warp_of(mark)];
             if (!lane_barriers_.empty()) seen = std::max(seen, lane_barriers_[rank()][rank_of(mark) % 32]);
             if (!modifies(kind_of(mark))) seen = std::max(seen, std::min(meetings_[rank()], meetings_[rank_of(mark)]));

@@ -39,7 +39,7 @@ public:
     void meet(unsigned warp, unsigned lanes, bool are_all, bool is_barrier);
     void fence(bool reaches_other_blocks);
     void release(Address address, Releases& releases);
-    void acquire(Releases::Number number);
+    void acquire(unsigned rank, Releases::Number number);
 
     // Whether it comes before what the running thread does now. `owner` is the order of the mark's worker.
     bool follows(Mark mark, const Order& owner) const;
@@ -72,7 +72,7 @@ private:
     };
 
     Mark advance();
-    unsigned rank() const { return rank_of(clock_.now); }
+    unsigned rank() const { return rank_of(clock_.now()); }
     bool has_released(Mark mark, Scope scope, Releases::Number known) const;
 
     Clock& clock_;

@@ -107,7 +107,7 @@ History& SharedShadow::history(Address index, const Clock& clock) {
     const auto if_recent = [&](Mark mark) { return mark >= clock.barrier ? mark : 0; };
     if (kind_of(if_recent(cell.first)) != detailed)
         histories_[index].reset(if_recent(cell.first), if_recent(cell.second));
-    cell = {clock.now | detailed, 0};
+    cell = {clock.now() | detailed, 0};
     return histories_[index];
 }
 

@@ -51,6 +51,7 @@ _CLANG_FLAGS = [
     "-ferror-limit=5",
     "-fno-sanitize=undefined",
 ]
+LINK_FLAGS = ["-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-w"]  # and for the hooks
 _PLACE = re.compile(r"^(.*?):(\d+):", re.MULTILINE)
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./]+)'?:? (?:No such file|file not found)")
 # Built into CUDA, with no counterpart here.
@@ -199,9 +200,9 @@ class Build:
         libraries = ["-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,-z,defs,-Bsymbolic,-z,noexecstack"]
         if IS_MACOS or self.toolchain.is_zig:
             libraries = ["-nostdlib++"] if IS_MACOS else ["-nostdlib"]
-        flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-w"]
         self.toolchain.run(
-            [*flags, "-shared", *self.sources_to_link(instrumented), *libraries, "-o", "kernels.so"], self.directory
+            [*LINK_FLAGS, "-shared", *self.sources_to_link(instrumented), *libraries, "-o", "kernels.so"],
+            self.directory,
         )
         return self.read("kernels.so")
 

@@ -91,7 +91,7 @@ class _Fission:
             origin = -1 - number
             if origin in self.varying:
                 array = self.new_array()
-                start += f"static thread_local ::__kk::PerThread<decltype({name})> {array};"
+                start += self.storage(array, f"::__kk::PerThread<decltype({name})>")
                 start += f"__kk_threads.each([&](::uint3, int __kk_rank) {{ {array}.set(__kk_rank, {name}); }});"
                 self.declare(scope, name, Name(Variation.FREE, binding=f"auto& {name} = {array}[__kk_rank];"))
             elif name:
@@ -110,6 +110,12 @@ class _Fission:
     def new_array(self) -> str:
         self.arrays += 1
         return f"__kk_private_{self.arrays}"
+
+    def storage(self, array: str, type_: str) -> str:
+        """The sanitizer's compilers leave a local array uninstrumented, but the stack holds only a few."""
+        local = f"::__kk::OnStack<{type_}, {self.arrays}> {array}_local;"
+        choice = f"auto& {array} = {array}_local.or_else({array}_static);"
+        return f"static thread_local {type_} {array}_static; {local} {choice}"
 
     def declare(self, scope: Scope, name: str, meaning: Name) -> None:
         if name == "threadIdx":
@@ -324,7 +330,7 @@ class _Fission:
         # Only the compiler knows the type, and only inside a loop; this function is never called.
         probe = self.function(scope, f"{declarator.text} return ::__kk::TypeOf<decltype({name})>();")
         region.storage += f"auto {array}_type = {probe};"
-        region.storage += f"static thread_local typename decltype({array}_type({{}}, 0))::type {array};"
+        region.storage += self.storage(array, f"typename decltype({array}_type({{}}, 0))::type")
         binding = f"auto& {name} = {array}[__kk_rank];"
         self.changes.instead[index] = f"{{ {declarator.text} {array}.set(__kk_rank, {name}); }} {{ {binding}"
         region.braces += 1

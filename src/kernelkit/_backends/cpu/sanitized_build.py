@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import logging
+import tempfile
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from kernelkit._backends import base
 from kernelkit._backends.cpu import watched_assembly, watched_source
 from kernelkit._backends.cpu.assembly import Needs
-from kernelkit._backends.cpu.build import Build, entry_name
+from kernelkit._backends.cpu.build import LINK_FLAGS, Build, entry_name
 from kernelkit._backends.cpu.preprocessed import Preprocessed
 from kernelkit._backends.cpu.rewrite import Form, Rewriter
-from kernelkit._backends.cpu.toolchain import CompilerFailure, Toolchain
+from kernelkit._backends.cpu.toolchain import IS_X86, CompilerFailure, Toolchain
 from kernelkit._lang.unit import Unit
 
 _log = logging.getLogger("kernelkit")
@@ -30,6 +33,16 @@ _CLANG_FLAGS = [
     *("-mllvm", "-tsan-instrument-read-before-write", "-mllvm", "-enable-tail-merge=false"),
     *("-mllvm", "-simplifycfg-sink-common=false", "-mllvm", "-simplifycfg-hoist-common=false"),
 ]
+
+
+@cache
+def _compiled_hooks(toolchain: Toolchain) -> bytes:
+    """They take longer than most kernels do."""
+    with tempfile.TemporaryDirectory(prefix="kernelkit-") as directory:
+        source = str(Build.headers / "sanitizer" / "hooks.cpp")
+        switches = ["-std=c++17", "-fno-stack-protector", *["-fcf-protection=none"] * IS_X86]
+        toolchain.run([*LINK_FLAGS, *switches, "-c", source, "-o", "hooks.o"], directory)
+        return Path(directory, "hooks.o").read_bytes()
 
 
 class SanitizedBuild(Build):
@@ -62,9 +75,10 @@ class SanitizedBuild(Build):
         text, entries = self.read("kernels.s").decode("latin-1"), list(map(entry_name, range(len(self.unit.kernels))))
         watched = watched_assembly.watch(text, entries)
         self.write("watched.s", watched.assembly, "latin-1")
-        self.write("hooks.cpp", f"#include <sanitizer/hooks.cpp>\n{watched.locator}")
+        self.write("locator.cpp", watched.locator)
+        Path(self.directory, "hooks.o").write_bytes(_compiled_hooks(self.toolchain))
         self._details["thread_locals"] = watched.variables
-        return ["-std=c++17", f"-I{self.headers}", "watched.s", "hooks.cpp"]
+        return ["watched.s", "locator.cpp", "hooks.o"]
 
     def details(self, form: Form, needs: Needs) -> dict[str, Any]:
         return super().details(form, needs) | self._details | {"has_fences": "fences" in needs.marks}

@@ -1,6 +1,15 @@
 // Runs a kernel that _backends/cpu/fission.py has cut into loops over the block's threads.
 #pragma once
 
+// The sanitizer's compilers instrument a local array as soon as a call gets its address.
+#ifdef __KERNELKIT_SANITIZE__
+#define __KK_SPLIT __attribute__((always_inline))
+#define __KK_MOST_ON_STACK 12
+#else
+#define __KK_SPLIT __attribute__((noinline))
+#define __KK_MOST_ON_STACK 0
+#endif
+
 namespace __kk {
 
 // A set of a block's threads, as runs along x, so that a loop over one needs no test and can be vectorised.
@@ -12,7 +21,7 @@ class Threads {
     unsigned count = 0, width, height;
 
     // Writes the parts of a run that pass, and returns where they end.
-    __attribute__((noinline, no_sanitize("thread"))) static Run* split(Run* parts, Run run, const int* passes, int left) {
+    __KK_SPLIT static Run* split(Run* parts, Run run, const int* passes, int left) {
         for (int x = run.first; left; ++parts) {
             while (!passes[x]) ++x;
             // Usually all that pass stand together, which a vectorised sum shows sooner than a search.
@@ -108,6 +117,17 @@ struct PerThread {
         if constexpr (is_scalar<_Tp>) values[rank] = value;
         else __builtin_memcpy(static_cast<void*>(&values[rank]), &value, sizeof value);
     }
+};
+
+template <class _Array, int _Number, bool = _Number <= __KK_MOST_ON_STACK && sizeof(_Array) <= 16 << 10>
+struct OnStack {
+    __attribute__((always_inline)) static constexpr _Array& or_else(_Array& other) { return other; }
+};
+
+template <class _Array, int _Number>
+struct OnStack<_Array, _Number, true> {
+    _Array array;
+    __attribute__((always_inline)) _Array& or_else(_Array&) { return array; }
 };
 
 template <class _Tp> struct TypeOf { using type = PerThread<_Tp>; };

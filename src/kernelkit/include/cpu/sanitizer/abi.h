@@ -20,12 +20,14 @@ constexpr Mark kind_bits = 7, rank_bits = Mark{1023} << rank_shift;
 constexpr Mark has_second = 8, is_crowded = 16;
 
 struct Clock {
-    Mark now;          // the running thread, with no site or kind
+    Mark rank;         // of the running thread, in its place; the kernel stores it, so it comes first
+    Mark tick;         // and the worker
     Mark block_start;  // its block's first tick
     Mark barrier;      // the first tick after the block's latest barrier
     Mark last;         // the greatest mark that this worker could make
     Mark crowded;      // `barrier` if two threads stand for any number, which takes a kernel without warp operations
 
+    Mark now() const { return tick | rank; }
     bool is_in_block(Mark mark) const { return mark - block_start <= last - block_start; }
 };
 
@@ -58,7 +60,6 @@ struct alignas(64) Site {
 };
 
 enum class Event : unsigned {
-    settle,
     pass_barrier,
     arrive,      // at a barrier; the line
     meet,        // for a warp operation; the mask
@@ -77,7 +78,7 @@ enum class Event : unsigned {
 // it from the stack pointer; a thread-local variable of a loaded library would take a call.
 struct Watch {
     Clock clock;
-    bool is_unsettled;  // the checker wants to see the next write, and the end of the thread's turn
+    bool is_unsettled;  // the checker wants to see the next write
     bool has_fences;
     void* checker;
     void (*access)(Watch*, Address, Address size, Kind, Address pc);
@@ -87,6 +88,17 @@ struct Watch {
 constexpr Address arena_bytes = 1ul << 30, sites_offset = 1ul << 20, most_code_bytes = 1ul << 24;
 constexpr Address local_margin = 512;
 constexpr Address sites_bytes = most_code_bytes / 4 * sizeof(Site);
+
+// On a kernel's stack.
+__attribute__((always_inline)) inline Watch* watch() {
+    Address stack;
+#ifdef __x86_64__
+    __asm__("movq %%rsp, %0" : "=r"(stack));
+#else
+    __asm__("mov %0, sp" : "=r"(stack));
+#endif
+    return reinterpret_cast<Watch*>(stack & -arena_bytes);
+}
 
 // Two calls are at least four bytes apart.
 inline Site& site_at(Watch* watch, Address pc) {

@@ -10,34 +10,37 @@ using namespace __kk::sanitizer;
 
 namespace {
 
-__KK_HOOK_INLINE Watch* watch() {
-    Address stack;
-#ifdef __x86_64__
-    __asm__("movq %%rsp, %0" : "=r"(stack));
-#else
-    __asm__("mov %0, sp" : "=r"(stack));
-#endif
-    return reinterpret_cast<Watch*>(stack & -arena_bytes);
-}
-
 template <Kind kind, class... Place>
 __KK_HOOK_INLINE bool record(Watch* self, const Site& site, Place&&... place) {
-    const Mark mark = self->clock.now | site.mark | as_stored(kind);
+    const Mark mark = self->clock.now() | site.mark | as_stored(kind);
     if (kind != read && kind != peek && self->is_unsettled) return false;
     if constexpr (kind == write) return overwrite(self->clock, place..., mark);
     else return share(self->clock, place..., mark, as_stored(kind));
 }
 
-// Kept apart, so that the usual paths need no frame.
+// These two are kept apart, so that the usual paths need no frame. `step` counts accesses from the site's beginning.
 template <Kind kind>
-__attribute__((noinline)) void check_wide(Address address, Address size, Address step, Address pc) {
+__attribute__((noinline)) void check_cells(Address address, Address size, Address step, Address pc) {
     Watch* const self = watch();
     const Site& site = site_at(self, pc);
-    for (Address cell = site.first_cell + step * site.cells_in_access, left = site.cells_in_access; left; --left, ++cell)
+    for (Address left = site.cells_in_access, cell = site.first_cell + step * left; left; --left, ++cell)
         if (site.memory == Site::shared
                 ? !record<kind>(self, site, static_cast<SharedCell*>(site.cells)[cell])
                 : !record<kind>(self, site, static_cast<Page*>(site.cells)[cell / page_cells], cell % page_cells))
             return self->access(self, address, size, kind, pc);
+}
+
+template <Kind kind>
+__attribute__((noinline)) void check_global_cell(Address address, Address size, Address step, Address pc) {
+    Watch* const self = watch();
+    const Site& site = site_at(self, pc);
+    const Address cell = site.first_cell + step;
+    Mark* const firsts = load(static_cast<Page*>(site.cells)[cell / page_cells].first);
+    if (!firsts || (kind != read && self->is_unsettled)) return self->access(self, address, size, kind, pc);
+    const Mark found = load(firsts[cell % page_cells]), mark = self->clock.now() | site.mark | as_stored(kind);
+    const bool is_own = kind == write && is_same_step(found, mark) && !(found & has_second);
+    if (!found || is_own) put(firsts[cell % page_cells], mark);
+    else if (kind_of(found) != as_stored(kind) || !(found & is_crowded)) check_cells<kind>(address, size, step, pc);
 }
 
 template <Kind kind>
@@ -49,15 +52,12 @@ __KK_HOOK_INLINE void check(Address address, unsigned size, Address pc) {
     const Address step = offset >> bits | offset << (-bits & 63);
     if (step < site.simple_count) {
         SharedCell& cell = static_cast<SharedCell*>(site.cells)[step];
-        if (kind != write && __builtin_expect(cell.second >= self->clock.crowded, 1) &&
-            kind_of(cell.second) == as_stored(kind))
-            return;
+        if (kind != write && cell.second >= self->clock.crowded && kind_of(cell.second) == as_stored(kind)) return;
         if (record<kind>(self, site, cell)) return;
     } else if (__builtin_expect(step < site.count, 1)) {
         if (site.memory == Site::untracked) return;
-        if (site.cells_in_access > 1) return check_wide<kind>(address, size, step, pc);
-        const Address cell = site.first_cell + step;
-        if (record<kind>(self, site, static_cast<Page*>(site.cells)[cell / page_cells], cell % page_cells)) return;
+        if (site.cells_in_access > 1) return check_cells<kind>(address, size, step, pc);
+        return check_global_cell<kind>(address, size, step, pc);
     }
     self->access(self, address, size, kind, pc);
 }
@@ -109,12 +109,6 @@ void __kk_before_volatile();
 
 // Takes the place of the others in code that runs outside a launch.
 void __kk_unwatched() {}
-
-void __kk_turn(unsigned rank) {
-    Watch* const self = watch();
-    if (__builtin_expect(self->is_unsettled, 0)) self->event(self, Event::settle, 0, 0, nullptr, 0);
-    self->clock.now = (self->clock.now & ~rank_bits) | Mark{rank} << rank_shift;
-}
 
 void __kk_event(Event event, Address first, Address second, const char* text) {
     watch()->event(watch(), event, first, second, text, CALLER);

@@ -6,7 +6,6 @@
 #include "abi.h"
 
 extern "C" {
-void __kk_turn(unsigned rank);
 void __kk_event(__kk::sanitizer::Event, unsigned long = 0, unsigned long = 0, const char* = nullptr);
 void __kk_fence(bool reaches_other_blocks);
 void __kk_atomic(const volatile void*, unsigned size, __kk::sanitizer::Kind);
@@ -14,12 +13,21 @@ void* __tsan_memcpy(void*, const void*, size_t);
 void* __tsan_memset(void*, int, size_t);
 }
 
-#define __KK_NOTE_TURN(rank) __kk_turn(rank)
+#define __KK_NOTE_TURN(rank) ::__kk::sanitizer::note_turn(rank)
 #define __KK_NOTE(event, ...) __kk_event(::__kk::sanitizer::Event::event, ##__VA_ARGS__)
 #define __KK_NOTE_FENCE(reaches_other_blocks) __kk_fence(reaches_other_blocks)
 #define __KK_NOTE_ATOMIC(address, kind) __kk_atomic(address, sizeof *(address), ::__kk::sanitizer::kind)
 
 namespace __kk::sanitizer {
+
+// In assembly, since a store would be instrumented and a call would cost more than most threads' work.
+__attribute__((always_inline)) inline void note_turn(unsigned rank) {
+#ifdef __x86_64__
+    __asm__ __volatile__("movq %0, (%1)" : : "r"(Mark{rank} << rank_shift), "r"(watch()));
+#else
+    __asm__ __volatile__("str %0, [%1]" : : "r"(Mark{rank} << rank_shift), "r"(watch()));
+#endif
+}
 
 // _backends/cpu/watched_source.py puts the rest of these into the source.
 
