@@ -30,6 +30,7 @@ if _typing.TYPE_CHECKING:
     from kernelkit._runtime.graph import capture
     from kernelkit._runtime.profiling import profile
     from kernelkit._runtime.stream import Event, Stream
+    from kernelkit._tuning.autotune import autotune
 
 __all__ = [
     "ArgumentError",
@@ -48,6 +49,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "asarray",
+    "autotune",
     "bench",
     "cache",
     "capture",
@@ -74,10 +76,12 @@ _HOMES = {"bench": "bench", "capture": "graph", "profile": "profiling", "Event":
 def __getattr__(name: str) -> object:
     if name in _SUBPACKAGES:
         return _importlib.import_module(f"kernelkit.{name}")
+    if name == "autotune":
+        return _importlib.import_module("kernelkit._tuning.autotune").autotune
     if name not in _HOMES:
         raise AttributeError(f"module 'kernelkit' has no attribute {name!r}")
     return globals().setdefault(name, getattr(_importlib.import_module(f"kernelkit._runtime.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_SUBPACKAGES, *_HOMES})
+    return sorted({*globals(), *_SUBPACKAGES, *_HOMES, "autotune"})

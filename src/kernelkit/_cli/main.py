@@ -17,6 +17,29 @@ def _selftest(options: argparse.Namespace) -> bool:
     return selftest.run(options.device)
 
 
+def _tune(options: argparse.Namespace) -> bool:
+    from kernelkit._cli import tune  # it imports NumPy, which most commands can do without
+
+    if options.action == "export":
+        return tune.export(options.file, options.pattern)
+    if options.action == "import":
+        return tune.import_(options.files)
+    return (tune.show if options.action == "list" else tune.clear)(options.pattern)
+
+
+def _add_tune_actions(command: argparse.ArgumentParser) -> None:
+    actions = command.add_subparsers(required=True, dest="action", metavar="ACTION")
+    show = actions.add_parser("list", help="show each result's function, key and winner")
+    export = actions.add_parser("export", help="write results to one file, which a library can ship")
+    export.add_argument("file", type=Path, metavar="FILE")
+    import_ = actions.add_parser("import", help="store the results of exported files")
+    import_.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    clear = actions.add_parser("clear", help="remove results")
+    for action in (show, export, clear):
+        action.add_argument("pattern", nargs="?", metavar="PATTERN", help="only these functions, such as 'mylib.*'")
+    command.set_defaults(run=_tune)
+
+
 def _add_preprocessor_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "-I", action="append", default=[], dest="include_dirs", metavar="FOLDER", help="look for headers here"
@@ -75,6 +98,8 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("cache", help="show or empty the cache of compiled kernels")
     command.add_argument("action", choices=["info", "clear"])
     command.set_defaults(run=lambda options: status.manage_cache(clear=options.action == "clear"))
+
+    _add_tune_actions(commands.add_parser("tune", help="list, export, import or clear stored tuning results"))
     return parser
 
 

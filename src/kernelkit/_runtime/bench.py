@@ -40,11 +40,11 @@ def _own_launches(fn: Callable[[], object]) -> list[profiling.Span]:
 
 
 @cache
-def _sweep_kernel() -> Kernel:
+def sweep_kernel() -> Kernel:
     return kernel(Path(__file__).with_name("sweep_cache.metal"))
 
 
-class _Sweep:
+class Sweep:
     """Fills the device's caches with other data."""
 
     def __init__(self, device: devices.Device) -> None:
@@ -53,7 +53,7 @@ class _Sweep:
 
     def __call__(self) -> None:
         with scope.outside(streams_too=True):
-            _sweep_kernel()(self._buffer, threads=self._count)
+            sweep_kernel()(self._buffer, threads=self._count)
 
 
 def _time_covered(spans: list[profiling.Span]) -> float:
@@ -64,7 +64,7 @@ def _time_covered(spans: list[profiling.Span]) -> float:
     return total
 
 
-def _by_launches(fn: Callable[[], object], sweep: _Sweep, queue: base.Queue) -> float:
+def by_launches(fn: Callable[[], object], sweep: Sweep, queue: base.Queue) -> float:
     """With no launch, the work is the host's own."""
     sweep()
     queue.synchronize()
@@ -73,10 +73,11 @@ def _by_launches(fn: Callable[[], object], sweep: _Sweep, queue: base.Queue) -> 
     return _time_covered(spans) if spans else time.perf_counter() - started
 
 
-class _ByEvents:
+class ByEvents:
     """Counts other libraries' work too. The device sweeps until the host has queued it all, so no gap counts."""
 
-    def __init__(self, fn: Callable[[], object], sweep: _Sweep, first: base.Queue, queues: set[base.Queue]) -> None:
+    def __init__(self, fn: Callable[[], object], sweep: Sweep, first: base.Queue, queues: set[base.Queue]) -> None:
+        """It calls `fn` once, to see how long the host takes."""
         self._fn, self._sweep, self._first, self._others = fn, sweep, first, queues - {first}
         sweep()
         start = first.mark(False)
@@ -108,11 +109,11 @@ def bench(fn: Callable[[], object]) -> Timing:
     tracks = {span.track for span in _own_launches(fn)}
     used = [devices.device_with_key(track.device.key) for track in tracks] or [devices.device_to_use(None)]
     device = next((each for each in used if each is not devices.host()), used[0])
-    backend, sweep = device._backend, _Sweep(device)
-    sample: Callable[[], float] = partial(_by_launches, fn, sweep, backend.default_queue)
+    backend, sweep = device._backend, Sweep(device)
+    sample: Callable[[], float] = partial(by_launches, fn, sweep, backend.default_queue)
     if backend.shares_queues:
         queues = {track.queue for track in tracks if track.device is backend} | interop.current_queues(backend)
-        sample = _ByEvents(fn, sweep, backend.default_queue, queues)
+        sample = ByEvents(fn, sweep, backend.default_queue, queues)
     sample()
     times, deadline = list[float](), time.perf_counter() + _SECONDS
     while len(times) < _LEAST_SAMPLES or (len(times) < _MOST_SAMPLES and time.perf_counter() < deadline):

@@ -52,8 +52,12 @@ def _default_directory() -> Path:
     return platformdirs.user_cache_path("kernelkit")
 
 
+def directory() -> Path:
+    return _environment.cache_directory() or _default_directory()
+
+
 def _disk() -> DiskCache:
-    return DiskCache(_environment.cache_directory() or _default_directory())
+    return DiskCache(directory())
 
 
 def _warn(disk: DiskCache, error: OSError) -> None:

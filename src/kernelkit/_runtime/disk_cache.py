@@ -22,10 +22,10 @@ _MOST_WAIT_SECONDS = 120
 
 
 @contextmanager
-def _locked(path: str) -> Iterator[int]:
+def locked(path: str, patience: float | None = None) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        deadline, pause = time.monotonic() + _MOST_WAIT_SECONDS, 0.0005
+        deadline, pause = time.monotonic() + (patience or _MOST_WAIT_SECONDS), 0.0005
         while time.monotonic() < deadline:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -87,7 +87,7 @@ class DiskCache:
         """Held by one process or thread at a time for each key."""
         self.create()
         path = self._path(f"{key}.lock")
-        with _locked(path):
+        with locked(path):
             try:
                 yield
             finally:
@@ -103,7 +103,7 @@ class DiskCache:
             with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
                 file.write(data)
             # The ledger keeps the total, so that the folder is listed only when something has to go.
-            with _locked(self._path("size")) as ledger:
+            with locked(self._path("size")) as ledger:
                 recorded = os.pread(ledger, 32, 0).strip()
                 total = int(recorded) + len(data) if recorded.isdigit() else None
                 if total is None or total > limit:
@@ -141,5 +141,5 @@ class DiskCache:
 
     def clear(self) -> None:
         if self.folder.is_dir():
-            with _locked(self._path("size")) as ledger:
+            with locked(self._path("size")) as ledger:
                 os.pwrite(ledger, b"%-32d" % self._evict(-1, -1), 0)

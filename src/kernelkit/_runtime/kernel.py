@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kernelkit import _native
-from kernelkit._runtime import specialization
+from kernelkit._runtime import specialization, watching
 from kernelkit._runtime.devices import Device, devices
 from kernelkit.errors import ArgumentError, Error, UnsupportedError
 
@@ -79,6 +79,8 @@ class Kernel(_native.Launcher):
         **unknown: Any,
     ) -> None:
         """Every launch that the native call cannot finish alone."""
+        if announce := watching.announcer.get():
+            announce(self)
         if unknown:
             problem = f"a launch has no keyword {next(iter(unknown))!r}; kernel arguments are positional"
             raise ArgumentError(f"{self._instances.name}: {problem}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +12,7 @@ from kernelkit import _native
 if TYPE_CHECKING:
     from kernelkit._backends import base
     from kernelkit._runtime.devices import Device
+    from kernelkit._runtime.kernel import Kernel
     from kernelkit._runtime.plan import Plan
 
 
@@ -31,14 +32,29 @@ class Launch(NamedTuple):
 Watcher = Callable[[Launch], None]
 
 current: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+announcer: ContextVar[Callable[[Kernel], None] | None] = ContextVar("announcer", default=None)
 
 
 @contextmanager
-def watched_by(watcher: Watcher) -> Iterator[None]:
-    token = current.set(watcher)
-    _native.divert_launches(1)
+def _set(watcher: Watcher | None, announce: Callable[[Kernel], None] | None) -> Iterator[None]:
+    tokens = current.set(watcher), announcer.set(announce)
     try:
         yield
     finally:
-        _native.divert_launches(-1)
-        current.reset(token)
+        current.reset(tokens[0])
+        announcer.reset(tokens[1])
+
+
+@contextmanager
+def watched_by(watcher: Watcher, announce: Callable[[Kernel], None] | None = None) -> Iterator[None]:
+    """`announce` hears of each kernel that is called, before its source or its arguments can be refused."""
+    with _set(watcher, announce):
+        _native.divert_launches(1)
+        try:
+            yield
+        finally:
+            _native.divert_launches(-1)
+
+
+def unwatched() -> AbstractContextManager[None]:
+    return _set(None, None)

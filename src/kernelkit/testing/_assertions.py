@@ -2,21 +2,10 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 from typing import Any
 
-import kernelkit as kk
-from kernelkit.testing._differences import Tolerance, require_close, require_exact
-from kernelkit.testing._results import Mismatch, pairs
-
-
-def _tolerance(**given: float | None) -> Tolerance | None:
-    limits = {name: value for name, value in given.items() if value is not None}
-    for name, value in limits.items():
-        if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-            raise kk.ArgumentError(f"assert_close: {name} must be a finite number, 0 or more, not {value!r}")
-    return Tolerance(**limits) if limits else None
+from kernelkit._comparison.differences import read_tolerance, require_close, require_exact
+from kernelkit._comparison.results import Mismatch, pairs
 
 
 def assert_close(
@@ -27,7 +16,7 @@ def assert_close(
     With none of the three, the tolerance is that of the coarser dtype. With any, the others are 0.
     """
     __tracebackhide__ = True
-    tolerance = _tolerance(rtol=rtol, atol=atol, ulps=ulps)
+    tolerance = read_tolerance("assert_close", rtol=rtol, atol=atol, ulps=ulps)
     try:
         for pair in pairs(got, want):
             require_close(pair, tolerance)

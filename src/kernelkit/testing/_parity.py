@@ -2,32 +2,14 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import kernelkit as kk
-from kernelkit.testing._copies import Snapshot
-from kernelkit.testing._differences import require_close, require_exact
-from kernelkit.testing._results import Mismatch, is_array, pairs
-
-
-def _map_arrays(value: Any, change: Callable[[Any, str], Any], path: str) -> Any:
-    """`value` with `change(array, path)` in place of each array, at any depth."""
-    if is_array(value):
-        return change(value, path)
-    if isinstance(value, dict):
-        return {key: _map_arrays(part, change, f"{path}[{key!r}]") for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        parts = [_map_arrays(part, change, f"{path}[{index}]") for index, part in enumerate(value)]
-        return getattr(value, "_make", type(value))(parts)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = copy.copy(value)
-        for name in (field.name for field in dataclasses.fields(value)):
-            object.__setattr__(value, name, _map_arrays(getattr(value, name), change, f"{path}.{name}"))
-    return value
+from kernelkit._comparison.copies import Snapshot
+from kernelkit._comparison.differences import require_close, require_exact
+from kernelkit._comparison.results import Mismatch, map_arrays, pairs
 
 
 def assert_parity(fn: Callable[..., Any], reference: Callable[..., Any], *args: Any) -> None:
@@ -38,12 +20,12 @@ def assert_parity(fn: Callable[..., Any], reference: Callable[..., Any], *args: 
     """
     __tracebackhide__ = True
     found: dict[int, tuple[Any, str]] = {}
-    _map_arrays(args, lambda array, path: found.setdefault(id(array), (array, path)), "args")
+    map_arrays(args, lambda array, path: found.setdefault(id(array), (array, path)), "args")
     snapshot = Snapshot([array for array, _ in found.values()])
 
     def call(function: Callable[..., Any], copies: list[Any]) -> Any:
         copy_of = dict(zip(found, copies, strict=True))
-        return function(*_map_arrays(args, lambda array, _: copy_of[id(array)], ""))
+        return function(*map_arrays(args, lambda array, _: copy_of[id(array)], ""))
 
     wanted = snapshot.on_host()
     wanted_result = call(reference, wanted)

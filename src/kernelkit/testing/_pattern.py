@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import kernelkit as kk
-from kernelkit.testing._formats import DType, Values, float_info, integer_range, kind_of, on_grid
+from kernelkit._comparison.formats import DType, Values, float_info, integer_range, kind_of, on_grid
 
 _CHUNK = 1 << 16  # the temporaries stay in the cache
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 from typing import NamedTuple
 
 import numpy as np
 
-from kernelkit.testing._formats import KINDS, DType, Values, float_info, kind_of, ulps_between
-from kernelkit.testing._results import Mismatch, Pair
+from kernelkit._comparison.formats import KINDS, DType, Values, float_info, kind_of, ulps_between
+from kernelkit._comparison.results import Mismatch, Pair
+from kernelkit.errors import ArgumentError
 
 
 class Tolerance(NamedTuple):
@@ -26,6 +29,19 @@ _DEFAULTS = {
     23: Tolerance(1e-5, 1e-5),
     52: Tolerance(1e-12, 1e-12),
 }
+
+
+def read_tolerance(function: str, **given: float | None) -> Tolerance | None:
+    limits = {name: value for name, value in given.items() if value is not None}
+    for name, value in limits.items():
+        if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+            raise ArgumentError(f"{function}: {name} must be a finite number, 0 or more, not {value!r}")
+    return Tolerance(**limits) if limits else None
+
+
+def default_tolerance(dtype: DType) -> Tolerance:
+    """Of a real or complex dtype."""
+    return _DEFAULTS.get(min(float_info(dtype).nmant, 52), Tolerance(ulps=1))
 
 
 class Gaps(NamedTuple):
@@ -122,9 +138,7 @@ def _require_kind(pair: Pair) -> str:
 def require_close(pair: Pair, tolerance: Tolerance | None) -> None:
     is_float = _require_kind(pair) in ("real", "complex")
     if tolerance is None:
-        tolerance = (
-            _DEFAULTS.get(min(float_info(_coarser(pair)).nmant, 52), Tolerance(ulps=1)) if is_float else Tolerance()
-        )
+        tolerance = default_tolerance(_coarser(pair)) if is_float else Tolerance()
     with np.errstate(all="ignore"):
         got, want = _widened(pair.got).ravel(), _widened(pair.want).ravel()
         suspect = got != want

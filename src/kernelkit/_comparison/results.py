@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import kernelkit as kk
-from kernelkit.testing._formats import Values
+from kernelkit._comparison.formats import Values
 
 
 class Pair(NamedTuple):
@@ -27,7 +28,27 @@ class Mismatch(Exception):
 
 
 def is_array(value: object) -> bool:
-    return hasattr(value, "__dlpack__") and not isinstance(value, np.generic)
+    return hasattr(value, "__dlpack__") and not isinstance(value, np.generic | type)
+
+
+def map_arrays(
+    value: Any, change: Callable[[Any, str], Any], path: str, picks: Callable[[object], bool] = is_array
+) -> Any:
+    """`value` with `change(array, path)` in place of each array, at any depth."""
+    if picks(value):
+        return change(value, path)
+    if isinstance(value, dict):
+        changed = copy.copy(value)
+        changed.update({key: map_arrays(part, change, f"{path}[{key!r}]", picks) for key, part in value.items()})
+        return changed
+    if isinstance(value, list | tuple):
+        parts = [map_arrays(part, change, f"{path}[{index}]", picks) for index, part in enumerate(value)]
+        return getattr(value, "_make", type(value))(parts)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for name in (field.name for field in dataclasses.fields(value)):
+            object.__setattr__(value, name, map_arrays(getattr(value, name), change, f"{path}.{name}", picks))
+    return value
 
 
 def view_of(array: Any) -> kk.Array:

@@ -1,0 +1,1 @@
+"""Copies of arguments, and the comparison of results: what the tuner and the assertions have in common."""

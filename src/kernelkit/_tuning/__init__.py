@@ -1,0 +1,1 @@
+"""kk.autotune: search, checking, timing and stored results."""
