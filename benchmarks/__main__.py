@@ -22,6 +22,7 @@ NAMES = (
     "recurrent",
     "streams",
     "stress",
+    "tuning",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -8,6 +8,7 @@
 #include "launcher.h"
 #include "recording.h"
 #include "recycler.h"
+#include "router.h"
 #include "scope.h"
 
 NB_MODULE(_native, module) {
@@ -24,6 +25,7 @@ NB_MODULE(_native, module) {
     kk::bind_plans(module);
     kk::bind_recordings(module);
     kk::bind_launcher(module);
+    kk::bind_router(module);
     kk::cpu::bind(module);
     kk::cuda::bind(module);
     // At exit: once it returns, no thread of ours or of the driver's touches the host's arrays again.

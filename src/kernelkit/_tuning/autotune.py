@@ -6,33 +6,27 @@ import functools
 import inspect
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from types import MethodType
 from typing import Any, NamedTuple
 
+from kernelkit import _native
 from kernelkit._comparison.differences import read_tolerance
-from kernelkit._native import current_streams
 from kernelkit._runtime import watching
 from kernelkit._tuning import sanitizing, untimed
 from kernelkit._tuning.calls import Call, Key, key_of
 from kernelkit._tuning.candidate import Abandoned, DeviceLost
 from kernelkit._tuning.choosing import Choice, Knowledge
 from kernelkit._tuning.identity import Identity
-from kernelkit._tuning.marks import Marker
 from kernelkit._tuning.report import Report
 from kernelkit._tuning.results import Result
+from kernelkit._tuning.routing import Step, Table
 from kernelkit._tuning.settings import Settings
 from kernelkit._tuning.space import Space
 from kernelkit._tuning.store import Slot
 from kernelkit._tuning.trials import Trials
 from kernelkit.errors import ArgumentError, TuneError
-
-_MOST_ROUTES = 4096
-
-# The configurations to go through for calls with one mark, the best first: each for the function, and for `valid`.
-# The first is None for one that has yet to be checked, where the route ends.
-Route = list[tuple[dict[str, Any] | None, dict[str, Any]]]
 
 
 class Decision(NamedTuple):
@@ -49,7 +43,7 @@ def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(lambda *args, **kwargs: None)
 
 
-class Tuned:
+class Tuned(_native.Router):
     """Call it as the function, less the parameters of the space. Get one from `kk.autotune`."""
 
     def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
@@ -63,26 +57,14 @@ class Tuned:
             self._signature.bind_partial(**settings.space.config(0))
         except TypeError as error:
             raise ArgumentError(f"autotune: {self._name} must take the space's names as keywords: {error}") from None
-        self._valid, self._marker = settings.valid, Marker(settings.key)
+        self._table = Table(function, tuple(settings.space.values), settings.valid, settings.key, {}, None, (), {})
         self._identity: Identity | None = None  # not before the first call, by when the names that it uses exist
-        self._known: dict[tuple[str, str, str], Knowledge] = {}
-        self._routes: dict[Hashable, Route] = {}
+        self._known: dict[tuple[str, str], Knowledge] = {}  # by device and arguments
         self._locks: dict[int, threading.RLock] = {}  # by process, since a fork may inherit one that is held
         self._deciding: set[tuple[int, str, str]] = set()
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            mark = self._marker.mark(*args, **kwargs)
-            streams = current_streams.get()
-            route = self._routes.get((mark, streams[-1]._device) if streams else mark)
-        except TypeError:  # a kind of call that the marker has yet to learn, or a bad one
-            route = None
-        if route and self._identity.is_current():  # type: ignore[union-attr]
-            for config, shown in route:
-                if self._valid is None or self._valid(shown, *args, **kwargs):
-                    if config is None:
-                        break
-                    return self._function(*args, **kwargs, **config) if kwargs else self._function(*args, **config)
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Every call that the table has no route for."""
         best = self._decide(args, kwargs, afresh=False).best
         return self._function(*args, **kwargs, **self._settings.space.config(best))
 
@@ -107,8 +89,8 @@ class Tuned:
             return earlier
         identity = Identity(self._function, self._settings)
         if not (earlier and is_current and (earlier.portable, earlier.local) == (identity.portable, identity.local)):
-            self._routes, self._known = {}, {}
-        self._identity = identity
+            self._table, self._known = self._table._replace(routes={}), {}
+        self._identity, self._table = identity, self._table._replace(bindings=tuple(identity.bindings))
         return identity
 
     def _decide(self, args: tuple[Any, ...], kwargs: dict[str, Any], afresh: bool) -> Decision:
@@ -138,32 +120,23 @@ class Tuned:
         return Decision(result, best, False, {})
 
     def _decide_and_route(self, identity: Identity, key: Key, trials: Trials, afresh: bool) -> Decision:
-        known = self._known.setdefault((identity.portable, key.device, key.arguments), Knowledge())
-        choice, verdicts = Choice(self._full_name, identity, key, known, trials), known.verdicts
+        known = self._known.setdefault((key.device, key.arguments), Knowledge())
+        choice, earlier = Choice(self._full_name, identity, key, known, trials), known.verdicts
         try:
             result, best = choice.make(afresh)
         finally:
-            if (verdicts and known.verdicts is not verdicts) or len(self._routes) >= _MOST_ROUTES:
-                self._routes = {}
-        route: Route = []
-        passed_over = {}
+            if earlier and known.verdicts is not earlier:  # the result has lapsed
+                self._table = self._table._replace(routes={})
+        verdicts, route = choice.verdicts, list[Step]()
+        passed_over = dict.fromkeys(result.ranking[: result.ranking.index(best)], "it is not valid for this call")
         for index in result.ranking:
-            config = self._settings.space.config(index)
-            if objection := choice.verdicts.get(index):
+            if objection := verdicts.get(index):
                 passed_over[index] = f"for this call, {objection.status}: {objection.reason}"
-            elif not route or self._valid:
-                route.append((dict(config) if index in choice.verdicts else None, config))
-        ahead = result.ranking[: result.ranking.index(best)]
-        self._add_route(trials.call, route)
-        return Decision(
-            result, best, not choice.has_tuned, dict.fromkeys(ahead, "not valid for this call") | passed_over
-        )
-
-    def _add_route(self, call: Call, route: Route) -> None:
-        self._marker.learn(call)
-        mark, streams = self._marker.mark(*call.args, **call.kwargs), current_streams.get()
-        with suppress(TypeError):  # `key` gives something that cannot be hashed
-            self._routes[(mark, streams[-1]._device) if streams else mark] = route
+            elif not route or self._settings.valid:
+                config = self._settings.space.config(index)
+                route.append((tuple(config.values()) if index in verdicts else None, config))
+        self._table = self._table.with_route(trials.call, tuple(route))
+        return Decision(result, best, not choice.has_tuned, passed_over)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)

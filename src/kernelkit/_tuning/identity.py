@@ -12,7 +12,6 @@ import numbers
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from operator import itemgetter
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -29,6 +28,8 @@ from kernelkit._tuning.space import label_of
 
 _CONSTANTS = (type(None), numbers.Number, str, bytes, range, enum.Enum, np.generic, np.dtype)
 _LARGEST_TABLE = 256
+
+Binding = tuple[CellType | dict[Any, Any], Any, object]  # a holder, a name and its value
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -71,11 +72,9 @@ class Identity:
         self._parts: list[object] = []
         self._bytecodes: list[str] = []
         self._seen: dict[int, object] = {}
-        self._bindings: list[tuple[Callable[[Any], object], dict[Any, Any], object]] = []
-        self._cells: list[CellType] = []
+        self.bindings: list[Binding] = []  # of the names that stand for kernels and functions
         for value in (function, settings.reference, settings.space.values, settings.tolerance):
             self._add_given(value)
-        self._contents = [CellType(cell.cell_contents) for cell in self._cells]
         self.portable = digest(self._parts)
         self.local = digest(self._bytecodes)
         self._parts.clear()
@@ -84,11 +83,11 @@ class Identity:
     def is_current(self) -> bool:
         """False once one of its names stands for another kernel or function, as when a notebook's cell runs again."""
         try:
-            for get, namespace, values in self._bindings:
-                if get(namespace) != values:
-                    return False
-            return self._cells == self._contents
-        except Exception:  # the name is gone, or is now something that cannot be compared
+            return all(
+                value is (holder.cell_contents if isinstance(holder, CellType) else holder.get(name))
+                for holder, name, value in self.bindings
+            )
+        except ValueError:  # a cell has been emptied
             return False
 
     def _is_new(self, value: object) -> bool:
@@ -169,9 +168,7 @@ class Identity:
                 self._add_named(tuple(table.items()))
 
     def _watch(self, namespace: dict[Any, Any], names: list[Any]) -> None:
-        if names := [name for name in names if _is_code(namespace[name])]:
-            get = itemgetter(*names)
-            self._bindings.append((get, namespace, get(namespace)))
+        self.bindings += [(namespace, name, namespace[name]) for name in names if _is_code(namespace[name])]
 
     def _add_function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -186,7 +183,7 @@ class Identity:
                 value = cell.cell_contents
                 # A library's wrapper counts for what it wraps.
                 if name not in state and (is_own or _is_code(value) or isinstance(value, tuple)):
-                    self._cells += [cell] * _is_code(value)
+                    self.bindings += [(cell, name, value)] * _is_code(value)
                     self._add_named(value)
         if is_own:
             self._parts.append(_text(code))
