@@ -1,5 +1,6 @@
 import importlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -120,3 +121,11 @@ def run_python(start_python):
         return output
 
     return run
+
+
+@pytest.fixture
+def no_results(session_cache):
+    """The folder of tuning results, which does not exist yet. Compiled kernels stay."""
+    folder = kk.cache.info().directory / "tuned"
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder

@@ -290,3 +290,51 @@ def test_nothing_opens_the_driver_until_it_is_needed(run_python, driver_folder):
         assert not {"torch", "jax", "cupy", "ml_dtypes", "rich", "elftools"} & sys.modules.keys()
     """
     run_python(script, LD_LIBRARY_PATH=str(driver_folder))
+
+
+def test_tuning_times_by_events_and_compares_large_arrays_on_the_device(run, no_results):
+    run("""
+        @kk.autotune({"block": [32, 64, 4096]}, reference=lambda x, y: None)
+        def tuned(x, y, *, block):
+            copy(x, y, threads=1, block=block)
+
+        x, y = kk.zeros(1 << 20, "f4", device="cuda"), kk.zeros(1 << 20, "f4", device="cuda")
+        in_use = kk.device("cuda").memory().in_use
+        gc.disable()
+        with kk.Stream("cuda"):
+            report = tuned.tune(x, y)
+        assert [(t.status, t.time) for t in report.trials] == [("ok", pytest.approx(1e-3))] * 2 + [("failed", None)]
+        assert "Fake (sm_90a)" in str(report) and kk.device("cuda").memory().in_use == in_use
+        calls()
+        tuned(x, y)
+        assert [call for call in calls() if not call.startswith("wait")] == ["launch 0"]
+
+        with kk.Stream("cuda") as stream:
+            fake.fake_capture(stream.__cuda_stream__()[1], 1)
+            with pytest.raises(kk.LaunchError, match="being captured"):
+                tuned(y, y)
+    """)
+
+
+@pytest.mark.parametrize("healthy_calls", [0, 3], ids=["while it is checked", "while it is timed"])
+def test_a_trial_that_faults_is_named_and_skipped_until_its_kernel_changes(run, no_results, healthy_calls):
+    script = """
+        source = "__global__ void copy(const float* source, float* target) { *target = *source; }"
+        kernels, ran = {"copy": kk.kernel(source + os.environ["EDIT"])}, []
+
+        @kk.autotune({"block": [32, 64, 128]})
+        def tuned(x, y, *, block):
+            kernels["copy"](x, y, threads=1, block=block)
+            ran.append(block)
+            if ran.count(64) > int(os.environ["HEALTHY"]):
+                fake.fake_fail(700)
+
+        x, y = kk.zeros(1, "f4", device="cuda"), kk.zeros(1, "f4", device="cuda")
+        try:
+            print(*(trial.status for trial in tuned.tune(x, y).trials), 64 in ran)
+        except kk.TuneError as error:
+            print(error, error.__cause__.device_lost)
+    """
+    outputs = [run(script, EDIT=edit, HEALTHY=str(healthy_calls)) for edit in ("", "", "", "// edited")]
+    assert outputs[0].startswith("tuned: block=64 faulted the GPU") and outputs[0].endswith("True\n")
+    assert outputs[1:] == ["ok skipped ok False\n"] * 2 + outputs[:1]

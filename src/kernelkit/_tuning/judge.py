@@ -41,6 +41,10 @@ def _is_zero(values: Values) -> bool:
     return kind_or_none(values) is not None and not values.any()
 
 
+def _several(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
 class Judge:
     def __init__(self, workspace: Workspace, settings: Settings, first: Callable[[], Candidate]) -> None:
         """`first` gives the candidate that stands in where there is no reference."""
@@ -88,8 +92,7 @@ class Judge:
     def _redirected(self, outcome: Outcome) -> Outcome:
         """With what the reference has returned put where the function writes it."""
         blocks = [aligned_copy(block.host) for block in outcome.end]
-        results = outcome.result if isinstance(outcome.result, tuple) else (outcome.result,)
-        for number, result in zip(self._targets, map(np.asarray, results), strict=True):
+        for number, result in zip(self._targets, map(np.asarray, _several(outcome.result)), strict=True):
             target = self._workspace.placements[number].within(blocks[self._workspace.placements[number].block])
             if result.shape != target.shape and not result.size == target.size == 1:
                 path = self._workspace.paths[number]
@@ -118,12 +121,11 @@ class Judge:
         workspace, outcome = self._workspace, self.prepare()
         result = scout.run(workspace.start)
         changed = workspace.changed(workspace.start, workspace.read(workspace.start))
-        written = sorted(changed or scout.guard.written)
         if self._reference and outcome.result is not None:
             arrays = arrays_in(result).values()
-            returns_what_it_writes = written and arrays and not any(map(workspace.is_foreign, arrays))
-            if not (outcome.outputs or self._returns_arguments) and (result is None or returns_what_it_writes):
-                outcome = self._find_targets(outcome, written)
+            returns_what_it_writes = changed and arrays and not any(map(workspace.is_foreign, arrays))
+            if not outcome.outputs and (result is None or returns_what_it_writes):
+                outcome = self._find_targets(outcome, sorted(changed))
             elif result is None and self._returns_arguments:  # as NumPy's functions return their `out`
                 outcome = Outcome(outcome.start, outcome.end, outcome.outputs, None)
         outputs = set(outcome.outputs)
@@ -136,23 +138,25 @@ class Judge:
         zeros = {number for number in outputs if _is_zero(workspace.values(number, workspace.start))}
         # Integer zeros may be counters or locks, and a kernel could wait for ever on other values.
         self._zeros = {n for n in zeros if kind_or_none(workspace.values(n, workspace.start)) in ("real", "complex")}
-        if stale := set(filter(self._holds_the_answer, outputs - zeros)):
+        if stale := {n for n in outputs - zeros if self._holds(n, workspace.values(n, outcome.end))}:
             self._outcomes += filter(None, [self._expect_if_possible(self._scrambled(stale))])
 
-    def _find_targets(self, outcome: Outcome, written: list[int]) -> Outcome:
-        count = len(outcome.result) if isinstance(outcome.result, tuple) else 1
-        if len(written) != count:
-            problem = f"it writes {len(written)} of the arguments, but the reference returns {count} and writes none"
+    def _find_targets(self, outcome: Outcome, changed: list[int]) -> Outcome:
+        """For a reference that only returns: the arguments that a candidate changes, or that need no change."""
+        targets, results = changed, _several(outcome.result)
+        if not changed:
+            holders = ([n for n in self._workspace.writable if self._holds(n, result)] for result in results)
+            targets = list(dict.fromkeys(each[-1] for each in holders if each))
+        if len(targets) != len(results):
+            problem = f"it changes {len(changed)} of the arguments, but the reference returns {len(results)} instead"
             raise Mismatch("", problem)
-        self._targets = written
+        self._targets = targets
         return self._redirected(outcome)
 
-    def _holds_the_answer(self, number: int) -> bool:
-        before, after = (
-            self._workspace.values(number, image) for image in (self._workspace.start, self._outcomes[0].end)
-        )
+    def _holds(self, number: int, answer: Any) -> bool:
+        """Whether an argument does, before any trial."""
         with suppress(Mismatch):
-            require_match(before, after, "", self._tolerance)
+            require_match(self._workspace.values(number, self._workspace.start), answer, "", self._tolerance)
             return True
         return False
 

@@ -39,8 +39,10 @@ def source_digest(code: Code) -> str:
 
 
 def settings_digest(code: Code) -> str:
-    settings = code.settings
-    return digest(settings.language, sorted(settings.defines.items()), *settings.options, settings.signature)
+    """Field by field, so that an option of a later release does not make every stored result lapse."""
+    settings, options = code.settings, code.settings.options
+    switches = options.fast_math, options.optimize, options.debug, options.flags, options.cpu_flags
+    return digest(settings.language, sorted(settings.defines.items()), *switches, settings.signature)
 
 
 def instance_digest(kernel: Kernel) -> str:
