@@ -113,6 +113,7 @@ def memory(device: Any) -> None:
         tracemalloc.stop()
         if not is_first:
             figures = f"{host / (8 * n):.1f} on the host, {held / (8 * n):.1f} in the pool of {device}"
+            figures += " (one of them is the buffer that empties L2)" * (device.kind == "cuda")
             print(f"copies of {8 * n >> 20} MiB, {size:>3} configurations   {figures}", flush=True)
 
 
@@ -273,7 +274,7 @@ def run() -> None:
     size = math.prod(map(len, matmul.space.values()))
     exhaustive = matmul.exhaust()
     ours = {"exhaustive": exhaustive}
-    for max_trials in (32, 64) if on_gpu else (6,):
+    for max_trials in (32, 48, 64) if on_gpu else (6,):
         seconds, good = matmul.search(max_trials, repeats := 3 if on_gpu else 1)
         ours[f"max_trials={max_trials}, {good} of {repeats} good"] = seconds
     if not on_gpu:

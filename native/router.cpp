@@ -107,7 +107,8 @@ PyObject* run(PyObject* table, PyObject* settings, const Call& call) {
     SmallArray<PyObject*, 32> values(call.size() + count);
     std::copy_n(call.values, call.size(), values.data());
     for (Py_ssize_t i = 0; i < count; ++i) values[call.size() + i] = item(settings, i);
-    PyObject* keywords = call.keywords ? PySequence_Concat(call.keywords, item(table, names)) : Py_NewRef(item(table, names));
+    PyObject* tuned = item(table, names);
+    PyObject* keywords = call.keywords ? PySequence_Concat(call.keywords, tuned) : Py_NewRef(tuned);
     PyObject* result = keywords ? Call{values.data(), call.count, keywords}.to(item(table, function)) : nullptr;
     Py_XDECREF(keywords);
     return result;

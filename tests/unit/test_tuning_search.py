@@ -92,8 +92,15 @@ def test_the_race_goes_in_turns_drops_the_first_sample_and_drops_losers_early():
     assert order[:10] == list(true_times) * 2 and all(a != b for a, b in itertools.pairwise(order))
     assert list(race.times.items()) == [("best", 1), ("close", 1.05), ("middling", 1.6), ("slow", 10)]
     counts = Counter(order)
-    assert (counts["slow"], counts["middling"]) == (2, 3) and counts["best"] == counts["close"] >= 6
+    assert (counts["slow"], counts["middling"]) == (2, 2) and counts["best"] == counts["close"] >= 6
     assert failures == [("flaky", "while it was timed: it broke")]
+
+
+def test_one_sample_that_was_held_up_does_not_lose():
+    samples = {"held up": itertools.chain([1e-5, 0.02], itertools.repeat(1e-5)), "steady": itertools.repeat(2e-5)}
+    race = timing.Race(lambda name: next(samples[name]), None)
+    race.heat(list(samples), lambda: False)
+    assert list(race.times) == ["held up", "steady"]
 
 
 def test_a_few_lucky_samples_do_not_win(monkeypatch):
@@ -160,6 +167,8 @@ def test_the_tuner_is_imported_only_when_it_is_used(run_python):
     run_python("""
         import sys
         assert not any(name.startswith("kernelkit._tuning") for name in sys.modules)
-        kk.autotune({"k": [1]})(lambda k: None)()
+        tuned = kk.autotune({"k": [1]}, rtol=0.1)(lambda k: None)
+        assert "kernelkit._tuning.deciding" not in sys.modules
+        tuned()
         assert not {"rich", "matplotlib"} & sys.modules.keys()
     """)

@@ -2,25 +2,13 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelkit._comparison.formats import KINDS, DType, Values, float_info, kind_of, ulps_between
 from kernelkit._comparison.results import Mismatch, Pair
-from kernelkit.errors import ArgumentError
-
-
-class Tolerance(NamedTuple):
-    rtol: float = 0
-    atol: float = 0
-    ulps: float = 0
-
-    def __str__(self) -> str:
-        return ", ".join(f"{name}={value:g}" for name, value in self._asdict().items() if value) or "no tolerance"
-
+from kernelkit._comparison.tolerance import Tolerance
 
 # By the bits of the fraction: bfloat16, float16, float32 and float64.
 _DEFAULTS = {
@@ -29,14 +17,6 @@ _DEFAULTS = {
     23: Tolerance(1e-5, 1e-5),
     52: Tolerance(1e-12, 1e-12),
 }
-
-
-def read_tolerance(function: str, **given: float | None) -> Tolerance | None:
-    limits = {name: value for name, value in given.items() if value is not None}
-    for name, value in limits.items():
-        if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-            raise ArgumentError(f"{function}: {name} must be a finite number, 0 or more, not {value!r}")
-    return Tolerance(**limits) if limits else None
 
 
 def default_tolerance(dtype: DType) -> Tolerance:

@@ -1,39 +1,22 @@
-"""kk.autotune, and the functions that it makes."""
+"""kk.autotune. The work is imported at the first call, so that a library which only defines kernels starts quickly."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-import os
-import threading
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from kernelkit import _native
-from kernelkit._comparison.differences import read_tolerance
-from kernelkit._runtime import watching
-from kernelkit._tuning import sanitizing, untimed
-from kernelkit._tuning.calls import Call, Key, key_of
-from kernelkit._tuning.candidate import Abandoned, DeviceLost
-from kernelkit._tuning.choosing import Choice, Knowledge
-from kernelkit._tuning.identity import Identity
-from kernelkit._tuning.report import Report
-from kernelkit._tuning.results import Result
-from kernelkit._tuning.routing import Step, Table
+from kernelkit._comparison.tolerance import read_tolerance
 from kernelkit._tuning.settings import Settings
 from kernelkit._tuning.space import Space
-from kernelkit._tuning.store import Slot
-from kernelkit._tuning.trials import Trials
-from kernelkit.errors import ArgumentError, TuneError
+from kernelkit.errors import ArgumentError
 
-
-class Decision(NamedTuple):
-    result: Result
-    best: int
-    from_cache: bool
-    passed_over: dict[int, str]
+if TYPE_CHECKING:
+    from kernelkit._tuning.deciding import Decider, Decision
+    from kernelkit._tuning.report import Report
 
 
 def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -52,16 +35,20 @@ class Tuned(_native.Router):
         functools.update_wrapper(self, function, updated=())
         self._function, self._settings, self._signature = function, settings, _signature_of(function)
         self._name = getattr(function, "__name__", type(function).__name__)
-        self._full_name = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', self._name)}"
         try:
             self._signature.bind_partial(**settings.space.config(0))
         except TypeError as error:
             raise ArgumentError(f"autotune: {self._name} must take the space's names as keywords: {error}") from None
-        self._table = Table(function, tuple(settings.space.values), settings.valid, settings.key, {}, None, (), {})
-        self._identity: Identity | None = None  # not before the first call, by when the names that it uses exist
-        self._known: dict[tuple[str, str], Knowledge] = {}  # by device and arguments
-        self._locks: dict[int, threading.RLock] = {}  # by process, since a fork may inherit one that is held
-        self._deciding: set[tuple[int, str, str]] = set()
+        self._table: Any = ()  # of routes, for the native call
+        self._deciders: list[Decider] = []
+
+    def _decide(self, args: tuple[Any, ...], kwargs: dict[str, Any], afresh: bool) -> Decision:
+        if not self._deciders:
+            from kernelkit._tuning.deciding import Decider
+
+            # Of those that racing threads append, all use the first.
+            self._deciders.append(Decider(self, self._function, self._name, self._signature, self._settings))
+        return self._deciders[0].decide(args, kwargs, afresh)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Every call that the table has no route for."""
@@ -70,73 +57,9 @@ class Tuned(_native.Router):
 
     def tune(self, /, *args: Any, **kwargs: Any) -> Report:
         """Tunes for these arguments, unless a result is stored. It leaves them as they are."""
-        result, *choice = self._decide(args, kwargs, afresh=True)
-        return Report(result, self._settings.space, *choice)  # type: ignore[arg-type]
+        from kernelkit._tuning.report import Report
 
-    def _read_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        if given := sorted(kwargs.keys() & self._settings.space.values.keys()):
-            raise ArgumentError(f"{self._name}: {given[0]} is tuned, so a call cannot give it")
-        try:
-            self._signature.bind(*args, **kwargs, **self._settings.space.config(0))
-        except TypeError as error:
-            raise ArgumentError(f"{self._name}: {error}") from None
-        return Call(self._name, self._signature, args, kwargs)
-
-    def _current_identity(self, afresh: bool) -> Identity:
-        earlier = self._identity
-        is_current = earlier is not None and earlier.is_current()
-        if earlier and is_current and not afresh:
-            return earlier
-        identity = Identity(self._function, self._settings)
-        if not (earlier and is_current and (earlier.portable, earlier.local) == (identity.portable, identity.local)):
-            self._table, self._known = self._table._replace(routes={}), {}
-        self._identity, self._table = identity, self._table._replace(bindings=tuple(identity.bindings))
-        return identity
-
-    def _decide(self, args: tuple[Any, ...], kwargs: dict[str, Any], afresh: bool) -> Decision:
-        call = self._read_call(args, kwargs)
-        key = key_of(call, self._settings)
-        ticket = threading.get_ident(), key.device, key.arguments
-        if ticket in self._deciding:
-            raise TuneError(f"{self._name} calls itself with the key that is being tuned")
-        trials = Trials(self._function, self._settings, call)
-        # Another tuned function may be watching this one's launches, but its trials are not that one's concern.
-        with self._locks.setdefault(os.getpid(), threading.RLock()), watching.unwatched(), closing(trials):
-            try:
-                self._deciding.add(ticket)
-                identity = self._current_identity(afresh)
-                if sanitizing.is_on():
-                    return self._decide_untimed(identity, key, trials)
-                return self._decide_and_route(identity, key, trials, afresh)
-            except Abandoned as error:
-                cause = error.fault if isinstance(error, DeviceLost) else error.__cause__
-                raise TuneError(f"{self._name}: {error}") from cause
-            finally:
-                self._deciding.discard(ticket)
-
-    def _decide_untimed(self, identity: Identity, key: Key, trials: Trials) -> Decision:
-        stored = Slot(self._full_name, identity.portable, key.device, key.arguments).load()
-        result, best = untimed.first_right(trials, stored, Result(self._full_name, identity.portable, *key))
-        return Decision(result, best, False, {})
-
-    def _decide_and_route(self, identity: Identity, key: Key, trials: Trials, afresh: bool) -> Decision:
-        known = self._known.setdefault((key.device, key.arguments), Knowledge())
-        choice, earlier = Choice(self._full_name, identity, key, known, trials), known.verdicts
-        try:
-            result, best = choice.make(afresh)
-        finally:
-            if earlier and known.verdicts is not earlier:  # the result has lapsed
-                self._table = self._table._replace(routes={})
-        verdicts, route = choice.verdicts, list[Step]()
-        passed_over = dict.fromkeys(result.ranking[: result.ranking.index(best)], "it is not valid for this call")
-        for index in result.ranking:
-            if objection := verdicts.get(index):
-                passed_over[index] = f"for this call, {objection.status}: {objection.reason}"
-            elif not route or self._settings.valid:
-                config = self._settings.space.config(index)
-                route.append((tuple(config.values()) if index in verdicts else None, config))
-        self._table = self._table.with_route(trials.call, tuple(route))
-        return Decision(result, best, not choice.has_tuned, passed_over)
+        return Report(self._decide(args, kwargs, afresh=True), self._settings.space)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -85,7 +86,9 @@ class Candidate:
     def wait(self) -> None:
         for queues in self.queues.values():
             for queue in queues:
+                queue.release()
                 queue.synchronize()
+                queue.release()  # its temporaries must be free by the time that freed memory is spoiled
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -100,6 +103,7 @@ class Candidate:
         except Exception as error:
             if isinstance(error, KernelFault) and error.device_lost:
                 raise DeviceLost(self, error) from None
+            traceback.clear_frames(error.__traceback__)  # a cycle among them would keep the trial's arrays
             raise Failed(reason_for(error)) from error
 
     def _announce(self, kernel: Kernel) -> None:

@@ -76,7 +76,7 @@ class Choice:
         self._known.is_stored = self._known.is_stored or result is not earlier
 
     def _first_right(self) -> int | None:
-        self._trials.faulted = {index for index, entry in self._result.trials.items() if entry.faulted}
+        self._trials.earlier = self._result.trials
         verdicts = self.verdicts
         for index in filter(self._trials.is_valid, self._result.ranking):
             if index not in verdicts:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 import kernelkit as kk
-from kernelkit._comparison.differences import Tolerance, require_close
+from kernelkit._comparison.differences import require_close
 from kernelkit._comparison.formats import Values, kind_of
 from kernelkit._comparison.results import Mismatch, Pair, is_array, map_arrays, pairs, to_numpy, view_of
+from kernelkit._comparison.tolerance import Tolerance
 from kernelkit._runtime import scope
 from kernelkit._tuning import screening
 from kernelkit._tuning.workspace import Image, Workspace, same_bytes

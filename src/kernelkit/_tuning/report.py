@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernelkit._runtime.reports import show_time
-from kernelkit._tuning.results import STATUSES, Result
+from kernelkit._tuning.deciding import Decision
+from kernelkit._tuning.results import STATUSES
 from kernelkit._tuning.space import Space, label_of, spell
 
 _LONGEST_REASON = 160
@@ -28,8 +29,8 @@ def _labels(trial: Trial) -> dict[str, str]:
 class Report:
     """`trials` are in the order of the space."""
 
-    def __init__(self, result: Result, space: Space, best: int, from_cache: bool, passed_over: dict[int, str]) -> None:
-        """`passed_over` says why configurations that rank above the best do not suit this call."""
+    def __init__(self, decision: Decision, space: Space) -> None:
+        result, best, from_cache, passed_over = decision
         self.best, self.from_cache = space.config(best), from_cache
         self._title = f"{result.function.rpartition('.')[2]} on {result.device}"
         self._arguments, self._size = result.arguments, space.size

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import kernelkit as kk
 from kernelkit import _native
-from kernelkit._comparison.differences import Tolerance, default_tolerance
+from kernelkit._comparison.differences import default_tolerance
 from kernelkit._comparison.formats import DType, float_info
+from kernelkit._comparison.tolerance import Tolerance
 from kernelkit._runtime import scope
 from kernelkit._runtime.kernel import Kernel
 from kernelkit._runtime.view import View

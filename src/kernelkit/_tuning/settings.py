@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from kernelkit._comparison.differences import Tolerance
+from kernelkit._comparison.tolerance import Tolerance
 from kernelkit._tuning.space import Space
 from kernelkit.errors import ArgumentError
 

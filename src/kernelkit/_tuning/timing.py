@@ -13,8 +13,10 @@ from kernelkit._tuning.calls import Arguments
 from kernelkit._tuning.candidate import Candidate, Failed
 from kernelkit._tuning.workspace import Workspace
 
-# After each round of a heat, a candidate goes on only if its best sample is within this factor of the leader's time.
-_HEAT = (3.0, 1.5, 1.2)
+# After each round of a heat, a candidate goes on only if its best sample is within this factor of the leader's time,
+# plus these seconds: a single sample may have been held up by another program.
+_HEAT = ((1.5, 0.05), (1.5, 0.0), (1.2, 0.0))
+_FAR_BEHIND = 3.0
 _CONTENDS, _MOST_CONTENDERS = 1.1, 8
 _LEAST_FINAL_ROUNDS, _MOST_FINAL_ROUNDS, _FINAL_SECONDS = 2, 25, 0.25
 
@@ -83,10 +85,10 @@ class Race:
         self._samples.update({candidate: [] for candidate in newcomers})
         self._round(newcomers, counts=False)
         earlier, remaining = self.best_time, newcomers
-        for factor in _HEAT:
+        for factor, slack in _HEAT:
             self._round(remaining)
             self.best_time = min([earlier, *map(statistics.median, filter(None, map(self._samples.get, newcomers)))])
-            remaining = [] if is_late() else self._within(factor * self.best_time, remaining)
+            remaining = [] if is_late() else self._within(factor * self.best_time + slack, remaining)
 
     def final(self, is_late: Callable[[], bool]) -> None:
         """The contenders are chosen anew for each round, so one that leads on a few lucky samples gets more."""
@@ -98,6 +100,6 @@ class Race:
                 return
             ranked = list(times)
             close = self._within(_CONTENDS * times[ranked[0]], ranked)
-            if len(close) < 2 and min(self._samples[ranked[1]]) > _HEAT[0] * times[ranked[0]]:
+            if len(close) < 2 and min(self._samples[ranked[1]]) > _FAR_BEHIND * times[ranked[0]]:
                 return
             self._round(list(dict.fromkeys([*ranked[:2], *close]))[:_MOST_CONTENDERS])

@@ -58,6 +58,7 @@ class Tournament:
                 self._search(pool, show)
                 self._drop_those_that_need_zeros()
                 self._race.final(self._is_late)
+                self._check_the_winner_again()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             self._stopwatch.close()
@@ -83,7 +84,7 @@ class Tournament:
         if self._is_exhaustive:
             return 4 * self._workers
         # Small enough for the search to learn in between.
-        size = min(self._workers, max(int(self._budget) // 4, 1))
+        size = min(self._workers, math.ceil(self._budget / 3))
         return size if self._tried else max(size, min(_FIRST_BATCH, int(self._budget) // 2))
 
     def _search(self, pool: ThreadPoolExecutor, show: Show) -> None:
@@ -155,6 +156,14 @@ class Tournament:
             candidate = self._trials.candidate(index)
             self._race.withdraw(candidate)
             _note(self._entries, "wrong", candidate, reason)
+
+    def _check_the_winner_again(self) -> None:
+        """A kernel with a race may have been right by luck."""
+        for candidate in self._race.times:
+            if (objection := self._trials.objection(candidate)) is None:
+                return
+            self._race.withdraw(candidate)
+            _note(self._entries, objection.status, candidate, f"only in a later run: {objection.reason}")
 
 
 def _note(entries: dict[int, Entry], status: str, candidate: Candidate, reason: str) -> None:

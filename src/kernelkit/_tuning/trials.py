@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,7 @@ class Trials:
 
     def __init__(self, function: Callable[..., Any], settings: Settings, call: Call) -> None:
         self._function, self.settings, self.call = function, settings, call
-        self.faulted: set[int] = set()  # in an earlier process
+        self.earlier: Mapping[int, Entry] = {}  # the trials of a stored result
         self._candidates: dict[int, Candidate] = {}
         self._valid: dict[int, bool] = {}
 
@@ -58,8 +58,9 @@ class Trials:
         return self._candidates[index]
 
     def _first(self) -> Candidate:
-        first = next(filter(self.is_valid, range(self.settings.space.size)))
-        if first in self.faulted:
+        wrong = {index for index, entry in self.earlier.items() if entry.status == "wrong"}
+        first = next(index for index in range(self.settings.space.size) if index not in wrong and self.is_valid(index))
+        if first in self.earlier and self.earlier[first].faulted:
             name = spell(self.settings.space.labels(first))
             raise Abandoned(f"there is no reference, and the first configuration ({name}) has faulted the GPU")
         return self.candidate(first)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from kernelkit._comparison.differences import read_tolerance, require_close, require_exact
+from kernelkit._comparison.differences import require_close, require_exact
 from kernelkit._comparison.results import Mismatch, pairs
+from kernelkit._comparison.tolerance import read_tolerance
 
 
 def assert_close(

@@ -169,6 +169,25 @@ def test_a_configuration_that_becomes_valid_is_checked_first():
         assert_exact(y, 2)
 
 
+def test_a_configuration_that_was_wrong_never_stands_in_for_the_reference():
+    def valid(config, x):
+        return config["offset"] != "first" or len(x) == 16
+
+    def shift(x, *, offset):
+        return x + (offset == "wrong")
+
+    tuned = kk.autotune({"offset": ["first", "wrong", "last"]}, valid=valid, buckets=True)(shift)
+    assert_exact([tuned(np.ones(16)), tuned(np.ones(13))], [1, 1])
+
+
+def test_a_winner_that_is_not_right_every_time_loses(monkeypatch):
+    timed = []
+    monkeypatch.setattr(timing.Stopwatch, "sample", lambda self, each: timed.append(each) or each.index + 1.0)
+    tuned = kk.autotune({"racy": [True, False]}, reference=lambda: 0)(lambda racy: int(racy and bool(timed)))
+    report = tuned.tune()
+    assert report.best == {"racy": False} and report.trials[0].reason.startswith("only in a later run")
+
+
 def test_threads_that_miss_together_tune_once():
     references, barrier, results = [], threading.Barrier(6), []
 

@@ -7,6 +7,8 @@ import pytest
 from tuning_kernels import SLOW, arrays, statuses, twice, twice_in_numpy, twice_slow_if_right
 
 import kernelkit as kk
+from kernelkit._comparison.copies import Snapshot
+from kernelkit._comparison.tolerance import Tolerance
 from kernelkit._tuning import screening
 from kernelkit.testing import assert_close, assert_exact, pattern
 
@@ -164,12 +166,13 @@ def test_a_write_between_the_elements_of_a_view_is_wrong(device, comparison):
 
     @kk.autotune({"step": [1, 2]}, reference=lambda y: y.fill(1))
     def ones(y, *, step):
-        fill(y, step, threads=20 // step, device=device)
+        fill(y, step, threads=18 // step + 1)
 
-    whole = np.zeros(20, "float32")
-    ones(kk.strided(whole[::2]))
+    zeros = np.zeros(20, "float32")
+    view, whole = Snapshot([zeros[::2], zeros]).on_device(device)
+    ones(kk.strided(view))
     assert_exact(whole, [1, 0] * 10)
-    assert statuses(ones.tune(kk.strided(whole[::2]))) == ["wrong", "ok"]
+    assert [trial.reason for trial in ones.tune(kk.strided(view)).trials] == ["it writes outside the elements of y", ""]
 
 
 @dataclasses.dataclass
@@ -264,6 +267,20 @@ def test_the_reference_may_return_a_view_and_the_function_its_output():
     assert statuses(tuned.tune(pattern((3, 3), "float32"), np.empty((3, 3), "f4"))) == ["ok", "wrong"]
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "bfloat16", "float8_e5m2", "float64", "complex64"])
+@pytest.mark.parametrize("shape", [(), (3, 5)])
+@pytest.mark.parametrize("start", ["zeros", "the answer"])
+def test_every_dtype(dtype, shape, start):
+    def copy(x, y, empty, *, does):
+        if does:
+            y[...] = x
+
+    x = pattern(shape, dtype, low=1, high=50)
+    y = np.zeros_like(x) if start == "zeros" else x.copy()
+    tuned = kk.autotune({"does": [False, True]}, reference=lambda *arrays: copy(*arrays, does=True))(copy)
+    assert statuses(tuned.tune(x, y, np.zeros((0, 2), x.dtype))) == ["wrong", "ok"]
+
+
 def test_results_of_every_kind_are_compared():
     right = {"values": np.ones(3), "indices": np.arange(1000, 1003), "count": 3, "name": "a"}
     changes = [{}, {"values": np.full(3, 1.001)}, {"indices": right["indices"] + 1}, {"count": 4}, {"name": "b"}]
@@ -298,7 +315,7 @@ def test_the_last_element_of_a_large_array_counts(shape):
 def test_the_screen_passes_only_what_the_host_would(device, dtype, is_rounded):
     finer = pattern(64, "float64", low=-40, high=40)
     want = finer.astype(pattern(1, dtype).dtype)
-    tolerance, verdicts = screening.Tolerance(0.05, 0.01), []
+    tolerance, verdicts = Tolerance(0.05, 0.01), []
     changes = [0, 0.02, 0.04, 0.047, 0.049, 0.051, 0.053, 0.06, -0.04, -0.052, -2, np.nan, np.inf]
     for place, change in ((place, change) for place in (0, 31, 63) for change in changes):
         got = want.copy()
