@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._comparison.formats import DType, Values
 from kernelkit._comparison.results import to_numpy, view_of
+from kernelkit._lang.sizes import align_up
 from kernelkit._runtime import devices, dtypes
 from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.view import View
@@ -104,10 +105,10 @@ def _filled(size: int, dtype: DType, number: int) -> Values:
 class Snapshot:
     """The arrays as they are now, in blocks of bytes. Arrays whose spans overlap share a block.
 
-    A block has a `margin`, a multiple of the alignment, at each end.
+    `margin_for(size)` gives the bytes to add at each end of a block.
     """
 
-    def __init__(self, arrays: Sequence[Any], margin: int = 0) -> None:
+    def __init__(self, arrays: Sequence[Any], margin_for: Callable[[int], int] = lambda size: 0) -> None:
         originals = [_read(array) for array in arrays]
         placed: dict[int, Placement] = {}
         firsts: list[_Original] = []
@@ -116,13 +117,16 @@ class Snapshot:
         for index, each in sorted(enumerate(originals), key=lambda pair: (str(pair[1].space), pair[1].bounds())):
             low, high = each.bounds()
             if not firsts or each.space != firsts[-1].space or low >= end:
-                start, end = low - low % ALIGNMENT - margin, high
+                start, end = low - low % ALIGNMENT, high
                 firsts.append(each)
                 sizes.append(0)
             end = max(end, high)
-            sizes[-1] = (end - start) // ALIGNMENT * ALIGNMENT + ALIGNMENT + margin
+            sizes[-1] = align_up(end - start + 1, ALIGNMENT)
             placed[index] = Placement(len(sizes) - 1, each.address - start, each.layout, each.values.dtype)
-        self.placements = [placed[index] for index in range(len(originals))]
+        margins = [align_up(margin_for(size), ALIGNMENT) for size in sizes]
+        sizes = [size + 2 * margin for size, margin in zip(sizes, margins, strict=True)]
+        in_order = (placed[index] for index in range(len(originals)))
+        self.placements = [replace(each, offset=each.offset + margins[each.block]) for each in in_order]
         self.devices = [first.device for first in firsts]
         self.blocks = [_filled(size, firsts[number].values.dtype, number) for number, size in enumerate(sizes)]
         for each, placement in zip(originals, self.placements, strict=True):

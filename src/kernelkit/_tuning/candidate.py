@@ -10,7 +10,7 @@ from typing import Any
 from kernelkit._backends import base
 from kernelkit._runtime import devices, interop, scope
 from kernelkit._runtime.kernel import Kernel
-from kernelkit._runtime.watching import Launch, watched_by
+from kernelkit._runtime.watching import Launch, unwatched, watched_by
 from kernelkit._tuning import kernels
 from kernelkit._tuning.calls import Arguments, is_array, leaves_of
 from kernelkit._tuning.guard import Again, Guard, Trespass
@@ -126,7 +126,8 @@ class Candidate:
         self.guard.check(place, self._kernel, launch, plan)
         self._leftovers.note(self.guard.temporaries)
         self.queues.setdefault(launch.device, set()).update(queues_of(launch.device), filter(None, [launch.queue]))
-        launch.run()
+        with unwatched():  # a launch may make others, to copy its arrays
+            launch.run()
         self.wait()  # so that a fault belongs to the last kernel that was announced
 
     def _compiler(self, place: int, plan: Callable[[], object]) -> Callable[[], None]:

@@ -18,7 +18,7 @@ from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._comparison.copies import locate
 from kernelkit._comparison.formats import Values
-from kernelkit._runtime import dtypes
+from kernelkit._runtime import devices, dtypes
 from kernelkit._runtime.kernel import Kernel
 from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.plan import Plan
@@ -104,7 +104,10 @@ class Guard:
 
     def _save_variables(self, launch: Launch, plan: Plan) -> None:
         """A kernel's type does not say whether it writes a `__device__` variable, so that is seen afterwards."""
-        for name, variable in plan._loaded.variables.items():
+        variables = plan._loaded.variables
+        if launch.device is not devices.host():  # whose sanitized launches work on the CPU's copies of its variables
+            variables = getattr(plan, "_variables_at_home", variables)
+        for name, variable in variables.items():
             if variable.kernels_write and id(variable.home) not in self._variables:
                 place, layout = base.Place(variable.home, 0), Layout.packed((variable.type.size,), 1)
                 memory = kk.Array(launch.device, place, dtypes.code_of("uint8"), layout, _native.WRITABLE)

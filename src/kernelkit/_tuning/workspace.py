@@ -21,7 +21,10 @@ from kernelkit._runtime.view import View
 from kernelkit._runtime.wrappers import Constant
 from kernelkit._tuning.calls import Arguments, Call
 
-_MARGIN = 32 << 10  # bytes around each array, in which an overrun does no harm and is seen
+
+def _margin_for(size: int) -> int:
+    """An overrun into it does no harm, and is seen. A tile that does not divide a matrix overruns by many rows."""
+    return min((64 << 10) + size // 8, 4 << 20)
 
 
 def same_bytes(first: Values, second: Values) -> bool:
@@ -91,7 +94,7 @@ class Workspace:
             if isinstance(stream, Stream):
                 stream._queue.synchronize()  # it may be writing arrays that do not know of it
         with scope.outside(streams_too=True):
-            snapshot = Snapshot(self._originals, _MARGIN)
+            snapshot = Snapshot(self._originals, _margin_for)
             self.placements = snapshot.placements
             self.start: Image = list(map(Block, snapshot.blocks, snapshot.devices))
             self.blocks = [

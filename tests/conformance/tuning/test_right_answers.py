@@ -175,6 +175,17 @@ def test_a_write_between_the_elements_of_a_view_is_wrong(device, comparison):
     assert [trial.reason for trial in ones.tune(kk.strided(view)).trials] == ["it writes outside the elements of y", ""]
 
 
+def test_an_overrun_by_many_rows_is_contained_and_seen(device):
+    fill = kk.kernel("kernel void fill(device float* y, uint i [[thread_position_in_grid]]) { y[i] = 1; }")
+
+    @kk.autotune({"tile": [128, 50]}, reference=lambda y: y.fill(1))
+    def ones(y, *, tile):
+        fill(y, threads=-(-len(y) // tile) * tile * y.shape[1])
+
+    report = ones.tune(kk.zeros((900, 1000), "float32", device=device))
+    assert [trial.reason for trial in report.trials] == ["it writes outside the elements of y", ""]
+
+
 @dataclasses.dataclass
 class Pair:
     x: object
@@ -267,7 +278,9 @@ def test_the_reference_may_return_a_view_and_the_function_its_output():
     assert statuses(tuned.tune(pattern((3, 3), "float32"), np.empty((3, 3), "f4"))) == ["ok", "wrong"]
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "bfloat16", "float8_e5m2", "float64", "complex64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint64", "float16", "bfloat16", "float8_e5m2", "float64", "complex64"]
+)
 @pytest.mark.parametrize("shape", [(), (3, 5)])
 @pytest.mark.parametrize("start", ["zeros", "the answer"])
 def test_every_dtype(dtype, shape, start):
