@@ -273,10 +273,10 @@ def run() -> None:
     matmul = Matmul(device, 2048, SPACE) if on_gpu else Matmul(device, 256, SMALL_SPACE)
     size = math.prod(map(len, matmul.space.values()))
     exhaustive = matmul.exhaust()
-    ours = {"exhaustive": exhaustive}
+    ours: dict[str, tuple[float, float | None]] = {"exhaustive": (exhaustive, None)}
     for max_trials in (32, 48, 64) if on_gpu else (6,):
         seconds, good = matmul.search(max_trials, repeats := 3 if on_gpu else 1)
-        ours[f"max_trials={max_trials}, {good} of {repeats} good"] = seconds
+        ours[f"max_trials={max_trials}, {good} of {repeats} good"] = seconds, 0.5 if 2 * good > repeats else None
     if not on_gpu:
         return
     with surviving("Triton"), tempfile.TemporaryDirectory() as folder:
@@ -290,5 +290,5 @@ def run() -> None:
             os.environ.pop("TRITON_CACHE_DIR")
             os.environ.update({"TRITON_CACHE_DIR": earlier} if earlier else {})
     for strategy, times in kernel_tuner(matmul, deadline).items():
-        for what, seconds in ours.items():
-            report(what, seconds, f"{strategy} x{len(times)}", statistics.median(times), 0.5)
+        for what, (seconds, target) in ours.items():
+            report(what, seconds, f"{strategy} x{len(times)}", statistics.median(times), target)

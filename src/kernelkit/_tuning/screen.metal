@@ -1,7 +1,7 @@
 // Sets `doubt` unless every element is surely close to the wanted one. The host then makes the real comparison.
 #include <metal_stdlib>
 
-enum Format { bits, float32, float16, bfloat16 };
+enum Format { as_bits, as_float, as_halves, as_bfloats };
 
 // False for a NaN or an infinity on either side.
 bool is_close(float got, float want, float rtol, float atol) {
@@ -9,12 +9,12 @@ bool is_close(float got, float want, float rtol, float atol) {
 }
 
 float widen(uint narrow, uint format) {
-    return format == bfloat16 ? as_type<float>(narrow << 16) : float(as_type<half>(ushort(narrow)));
+    return format == as_bfloats ? as_type<float>(narrow << 16) : float(as_type<half>(ushort(narrow)));
 }
 
 bool are_close(uint got, uint want, uint format, float rtol, float atol) {
-    if (format == bits) return false;
-    if (format == float32) return is_close(as_type<float>(got), as_type<float>(want), rtol, atol);
+    if (format == as_bits) return false;
+    if (format == as_float) return is_close(as_type<float>(got), as_type<float>(want), rtol, atol);
     for (uint shift = 0; shift < 32; shift += 16) {
         const uint ours = got >> shift & 0xffff, theirs = want >> shift & 0xffff;
         if (ours != theirs && !is_close(widen(ours, format), widen(theirs, format), rtol, atol)) return false;
