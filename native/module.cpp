@@ -9,6 +9,7 @@
 #include "recording.h"
 #include "recycler.h"
 #include "router.h"
+#include "sanitizer/binding.h"
 #include "scope.h"
 
 NB_MODULE(_native, module) {
@@ -28,6 +29,7 @@ NB_MODULE(_native, module) {
     kk::bind_router(module);
     kk::cpu::bind(module);
     kk::cuda::bind(module);
+    kk::sanitizer::bind(module);
     // At exit: once it returns, no thread of ours or of the driver's touches the host's arrays again.
     module.def("shut_down", [] {
         kk::without_gil([] {
