@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from dataclasses import dataclass, field, replace
 
+from kernelkit._runtime import sanitizing
 from kernelkit._tuning import lapsing
 from kernelkit._tuning.calls import Key
 from kernelkit._tuning.candidate import Candidate, DeviceLost, Failed
@@ -112,7 +113,8 @@ class Choice:
         ]
         checked = [*self._result.checked, *proofs]
         self._known.result = self._result = replace(self._result, trials=trials, ranking=ranking, checked=checked)
-        self._known.is_stored = self._slot.save(self._result)
+        # Another thread may have turned the sanitizer on meanwhile, which spoils the times.
+        self._known.is_stored = not sanitizing.is_on() and self._slot.save(self._result)
 
     def _tune(self) -> int:
         _log.info("tuning %s on %s for %s", self._name, self._key.device, self._key.arguments)

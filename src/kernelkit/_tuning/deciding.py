@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple, Protocol
 
-from kernelkit._runtime import watching
-from kernelkit._tuning import sanitizing, untimed
+from kernelkit._runtime import sanitizing, watching
+from kernelkit._tuning import untimed
 from kernelkit._tuning.calls import Call, Key, key_of
 from kernelkit._tuning.candidate import Abandoned, DeviceLost
 from kernelkit._tuning.choosing import Choice, Knowledge

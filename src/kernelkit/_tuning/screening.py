@@ -10,10 +10,9 @@ from kernelkit import _native
 from kernelkit._comparison.differences import default_tolerance
 from kernelkit._comparison.formats import DType, float_info
 from kernelkit._comparison.tolerance import Tolerance
-from kernelkit._runtime import scope
+from kernelkit._runtime import sanitizing, scope
 from kernelkit._runtime.kernel import Kernel
 from kernelkit._runtime.view import View
-from kernelkit._tuning import sanitizing
 
 _FORMATS = {"float32": 1, "float16": 2, "bfloat16": 3}
 _LEAST_BYTES = 1 << 19

@@ -176,7 +176,7 @@ def test_a_trial_may_read_a_device_variable_but_not_change_it(device):
     program = kk.program("__device__ int count = 7; __global__ void f(int* y, int step) { *y = count; count += step; }")
 
     def run(y, *, step):
-        program["f"](y, step, threads=1)
+        program["f"](y, step, grid=1, block=1)
 
     y = kk.zeros(1, "int32", device=device)
     kk.autotune({"step": [0]})(run)(y)

@@ -10,7 +10,7 @@ import pytest
 from tuning_kernels import arrays, statuses, twice, twice_in_numpy
 
 import kernelkit as kk
-from kernelkit._tuning import autotune, sanitizing, timing
+from kernelkit._tuning import autotune, timing
 from kernelkit.testing import assert_exact
 
 pytestmark = pytest.mark.usefixtures("no_results")
@@ -251,33 +251,38 @@ def test_it_behaves_as_a_function_and_as_a_method():
     assert pickle.loads(pickle.dumps(inner)) is copy.deepcopy(inner) is inner
 
 
-def test_under_the_sanitizer_nothing_is_timed_or_stored(monkeypatch, no_results):
+def test_under_the_sanitizer_nothing_is_timed_or_stored(device, monkeypatch, no_results):
     def make():
         return kk.autotune({"flaw": ["idle", "rounds", "none"]}, reference=twice_in_numpy, rtol=0.01)(twice)
 
     monkeypatch.setattr(timing.Stopwatch, "sample", None)
-    monkeypatch.setattr(sanitizing, "is_on", lambda: True)
-    tuned, (x, y) = make(), arrays("cpu")
-    tuned(x, y)
+    tuned, (x, y) = make(), arrays(device)
+    with kk.sanitize():
+        tuned(x, y)
+        report = tuned.tune(x, y)
     assert_exact(y, np.float32(1.001) * (2 * x.numpy()))
-    report = tuned.tune(x, y)
     assert [(t.status, t.time) for t in report.trials] == [("wrong", None), ("ok", None)] and "winner" in str(report)
     assert not no_results.exists()
 
     monkeypatch.setattr(timing.Stopwatch, "sample", lambda self, candidate: 1 / (1 + candidate.index))
-    monkeypatch.setattr(sanitizing, "is_on", lambda: False)
     assert tuned.tune(x, y).best == {"flaw": "none"}
     stored = {path: path.read_bytes() for path in no_results.iterdir()}
-    monkeypatch.setattr(sanitizing, "is_on", lambda: True)
-    assert [trial.config for trial in make().tune(x, y).trials] == [{"flaw": "none"}]
+    with kk.sanitize():
+        assert [trial.config for trial in make().tune(x, y).trials] == [{"flaw": "none"}]
     assert {path: path.read_bytes() for path in no_results.iterdir()} == stored
 
 
-def test_under_the_sanitizer_a_fault_is_not_passed_over_in_silence(monkeypatch):
-    def run(*, faults):
-        if faults:
-            raise kk.KernelFault("a race", kind="race")
+def test_under_the_sanitizer_a_race_is_not_passed_over_in_silence(device):
+    last = kk.kernel("__global__ void last(int* y) { *y = threadIdx.x; }")
+    tuned = kk.autotune({"n": [64, 1]}, reference=lambda y: y.fill(0))(lambda y, n: last(y, grid=1, block=n))
+    y = kk.asarray(np.full(1, 9, "i4"), device)
+    with kk.sanitize(), pytest.warns(RuntimeWarning, match="does not run with n=64: KernelFault"):
+        tuned(y)
+    assert_exact(y, 0)
 
-    monkeypatch.setattr(sanitizing, "is_on", lambda: True)
-    with pytest.warns(RuntimeWarning, match="run does not run with faults=True: KernelFault: a race"):
-        kk.autotune({"faults": [True, False]}, reference=lambda: None)(run)()
+
+def test_under_the_sanitizer_a_variable_is_guarded_too(device):
+    program = kk.program("__device__ int count = 7; __global__ void f() { ++count; }")
+    with kk.sanitize(), pytest.raises(kk.TuneError, match="changes the variable count"):
+        kk.autotune({"k": [0]})(lambda k: program["f"](grid=1, block=1, device=device))()
+    assert_exact(program.variable("count", device), 7)
