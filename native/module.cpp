@@ -8,6 +8,7 @@
 #include "launcher.h"
 #include "recording.h"
 #include "recycler.h"
+#include "router.h"
 #include "sanitizer/binding.h"
 #include "scope.h"
 
@@ -25,6 +26,7 @@ NB_MODULE(_native, module) {
     kk::bind_plans(module);
     kk::bind_recordings(module);
     kk::bind_launcher(module);
+    kk::bind_router(module);
     kk::cpu::bind(module);
     kk::cuda::bind(module);
     kk::sanitizer::bind(module);

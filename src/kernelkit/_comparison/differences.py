@@ -6,18 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelkit.testing._formats import KINDS, DType, Values, float_info, kind_of, ulps_between
-from kernelkit.testing._results import Mismatch, Pair
-
-
-class Tolerance(NamedTuple):
-    rtol: float = 0
-    atol: float = 0
-    ulps: float = 0
-
-    def __str__(self) -> str:
-        return ", ".join(f"{name}={value:g}" for name, value in self._asdict().items() if value) or "no tolerance"
-
+from kernelkit._comparison.formats import KINDS, DType, Values, float_info, kind_of, ulps_between
+from kernelkit._comparison.results import Mismatch, Pair
+from kernelkit._comparison.tolerance import Tolerance
 
 # By the bits of the fraction: bfloat16, float16, float32 and float64.
 _DEFAULTS = {
@@ -26,6 +17,11 @@ _DEFAULTS = {
     23: Tolerance(1e-5, 1e-5),
     52: Tolerance(1e-12, 1e-12),
 }
+
+
+def default_tolerance(dtype: DType) -> Tolerance:
+    """Of a real or complex dtype."""
+    return _DEFAULTS.get(min(float_info(dtype).nmant, 52), Tolerance(ulps=1))
 
 
 class Gaps(NamedTuple):
@@ -122,9 +118,7 @@ def _require_kind(pair: Pair) -> str:
 def require_close(pair: Pair, tolerance: Tolerance | None) -> None:
     is_float = _require_kind(pair) in ("real", "complex")
     if tolerance is None:
-        tolerance = (
-            _DEFAULTS.get(min(float_info(_coarser(pair)).nmant, 52), Tolerance(ulps=1)) if is_float else Tolerance()
-        )
+        tolerance = default_tolerance(_coarser(pair)) if is_float else Tolerance()
     with np.errstate(all="ignore"):
         got, want = _widened(pair.got).ravel(), _widened(pair.want).ravel()
         suspect = got != want
