@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/*/*.*) $(wildcard src/kernelkit/include/cpu/*/abi.h) \
     src/kernelkit/include/cpu/sanitizer/cells.h
+BUILT_IN_TESTS := $(wildcard $(addprefix tests/conformance/metal/test_,atomistic* causal_conv* equal_and* recurrent*))
 
 .PHONY: demo test lint test-arm64 test-sanitized benchmark
 
@@ -12,6 +13,7 @@ demo: .venv/installed
 test: .venv/tools .venv/pyobjc
 	$(BIN)/pytest -q -n auto
 	$(BIN)/pytest -q -n auto --fake-metal -m metal
+	$(BIN)/pytest -q -n auto --kk-sanitize $(BUILT_IN_TESTS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

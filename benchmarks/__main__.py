@@ -15,6 +15,7 @@ NAMES = (
     "cpu_kernels",
     "memory",
     "sanitizer",
+    "compute_sanitizer",
     "metal_kernels",
     "metal_compiling",
     "mlx_call",

@@ -1,5 +1,6 @@
 """What the sanitizer costs on the CPU, in time and in memory."""
 
+import mmap
 import os
 import subprocess
 import sys
@@ -15,18 +16,23 @@ from benchmarks.measure import SAXPY, in_turns, report
 from kernelkit.testing import assert_close, assert_exact, pattern
 
 ROUNDS = 7
+# Its addresses depend on its data, so every access is checked.
+GATHER = """kernel void gather(const device float* x, const device int* order, device float* y,
+                       uint i [[thread_position_in_grid]]) { y[i] = x[order[i]]; }"""
 
-# Prints how far the peak of resident memory rises when `touched` of `count` floats are updated.
+# Prints how far resident memory rises when `touched` of `count` floats are updated. Shadow memory stays until the end.
 GROWTH = f"""
-import resource, sys, numpy as np, kernelkit as kk
+import sys, numpy as np, kernelkit as kk
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * {mmap.PAGESIZE}
 count, touched = map(int, sys.argv[1:])
 saxpy, x, y = kk.kernel({SAXPY!r}), np.ones(count, "f4"), np.ones(count, "f4")
 with kk.sanitize():
-    saxpy(1, x[:1], y[:1], 0, threads=1)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    saxpy(1, x[:1], y[:1], 0, threads=1 << 20)
+    before = resident()
     saxpy(1, x, y, touched, threads=touched)
+    print(resident() - before)
 assert y.sum(dtype="f8") == count + touched
-print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * (1 if sys.platform == "darwin" else 1024))
 """
 
 
@@ -38,9 +44,14 @@ def compare(name: str, launch: Callable[[], object]) -> float:
 
 
 def textbook_kernels() -> list[float]:
-    x, y = np.ones((2, 1 << 24), "f4")
+    x, y = np.ones(1 << 24, "f4"), np.ones(1 << 24, "f4")
     ratios = [compare("saxpy", partial(kk.kernel(SAXPY), 1, x, y, x.size, threads=x.size))]
     assert y.min() == y.max() == 2 * ROUNDS + 3
+    double = kk.kernel("kernel void twice(device float* y, uint i [[thread_position_in_grid]]) { y[i] *= 2; }")
+    ratios.append(compare("Metal, in place", partial(double, y, threads=y.size)))
+    gather = kk.kernel(GATHER)
+    order = np.random.default_rng(0).permutation(1 << 22).astype("i4")
+    ratios.append(compare("gather", partial(gather, x, order, y, threads=order.size)))
     for case in cases():
         out = np.zeros_like(case.expected)
         launch = partial(

@@ -146,20 +146,23 @@ void Runner::run_blocks(__kk::Context*) {
     stop();
 }
 
+void Runner::run_block() {
+    if (job_->kernel.mode == Mode::loop) {
+        reinterpret_cast<__kk::LoopEntry>(job_->kernel.entry)(&worker_);
+    } else if (const __kk::Fiber* stuck = scheduler_.run_block()) {
+        if (checker_) checker_->report_stuck(stuck->rank);
+        fail(__kk::Failure::deadlock, "", "", 0, stuck->thread);
+    }
+}
+
 void Runner::run_range(std::uint64_t first, std::uint64_t count) {
     const Job& job = *job_;
     __kk::Index& block = worker_.block;
     const std::uint64_t row = first / job.grid.x;
     block = {unsigned(first % job.grid.x), unsigned(row % job.grid.y), unsigned(row / job.grid.y)};
     while (count--) {
-        if (checker_) checker_->start_block();
-        if (job.kernel.mode == Mode::loop) {
-            reinterpret_cast<__kk::LoopEntry>(job.kernel.entry)(&worker_);
-        } else if (const __kk::Fiber* stuck = scheduler_.run_block()) {
-            if (checker_) checker_->report_stuck(stuck->rank);
-            fail(__kk::Failure::deadlock, "", "", 0, stuck->thread);
-        }
-        if (checker_) checker_->pass_barrier();
+        if (!checker_) run_block();
+        else if (!checker_->start_block()) run_block(), checker_->end_block();
         if (++block.x < job.grid.x) continue;
         block.x = 0;
         if (++block.y == job.grid.y) block.y = 0, ++block.z;

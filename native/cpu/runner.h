@@ -71,6 +71,7 @@ private:
     [[noreturn]] static void stop();
     bool move_to_arena();
     bool start_checker(Job& job);
+    void run_block();
     void run_range(std::uint64_t first, std::uint64_t count);
     void record(Fault fault);
     void pause();

@@ -31,6 +31,16 @@ void init(Inspection* self, const Arrays& arrays, const Storages& storage, Addre
     new (self) Inspection(std::move(setting));
 }
 
+void set_rehearsal(Inspection& self, Address prepare, Address entry, Address tallies, Address subscripts,
+                   Address prepare_unchecked, Address unchecked) {
+    self.setting.rehearsal = {reinterpret_cast<__kk::PrepareEntry>(prepare),
+                              reinterpret_cast<__kk::PrepareEntry>(prepare_unchecked),
+                              reinterpret_cast<__kk::LoopEntry>(entry),
+                              reinterpret_cast<__kk::LoopEntry>(unchecked),
+                              reinterpret_cast<decltype(Rehearsal::tallies)>(tallies),
+                              subscripts};
+}
+
 // The number of its block, its rank there, its kind and its instruction; or None.
 nb::object access_of(const Inspection& self, Mark mark, Address pc) {
     if (!mark) return nb::none();
@@ -65,6 +75,8 @@ void bind(nb::module_& module) {
         .value("out_of_memory", Problem::out_of_memory);
     nb::class_<Inspection>(module, "Inspection")
         .def("__init__", init)
+        .def("set_rehearsal", set_rehearsal)
+        .def_prop_ro("replayed_blocks", [](Inspection& self) { return self.replayed_blocks.load(); })
         .def("finding", finding_of)
         .def_prop_ro("shadow_bytes", &Inspection::shadow_bytes);
     // For the function's next launch, which the caller keeps the inspection alive for.

@@ -25,7 +25,8 @@ Checker::Checker(Inspection& inspection, unsigned number, Watch& watch, __kk::Wo
       watch_(watch),
       worker_(worker),
       order_(watch.clock, number, has_warp_operations),
-      memory_(inspection.setting) {
+      memory_(inspection.setting),
+      replayer_(inspection.setting.rehearsal, worker) {
     watch.is_unsettled = false;
     watch.has_fences = inspection.setting.has_fences;
     watch.checker = this;
@@ -54,14 +55,19 @@ void Checker::guarded(Work work) {
     worker_.in_library = was_in_library;
 }
 
+void Checker::start(Range stacks, std::vector<Range> engine) {
+    memory_.start(worker_, stacks, std::move(engine));
+    replayer_.start();
+}
+
 void Checker::finish() {
+    inspection_.replayed_blocks += replayed_blocks_;
     for (Site* site : sites_) *site = {};
     is_finished_ = true;
 }
 
 Finding& Checker::conclude() {
-    const bool is_late_write = finding_.problem == Problem::race && finding_.address < doubt_.address + doubt_.size &&
-                               doubt_.address < finding_.address + finding_.size;
+    const bool is_late_write = finding_.problem == Problem::race && finding_.array_begin == doubt_.array_begin;
     // Any other fault may follow from the value that was read.
     if (doubt_.mark && !is_late_write) std::swap(finding_, doubt_);
     if (has_found()) journal_.undo();
@@ -83,11 +89,27 @@ Mark Checker::mark_at(Address pc) {
     return watch_.clock.now() | site.mark;
 }
 
-void Checker::start_block() {
+bool Checker::start_block() {
+    const bool is_rehearsed = replayer_.is_worthwhile();
+    if (is_rehearsed) replayer_.rehearse();
+    bool is_admitted = false;
     guarded([&] {
         const __kk::Index at = worker_.block, size = worker_.grid_size;
         order_.start_block(at.x + size.x * (at.y + std::uint64_t{size.y} * at.z));
+        if (!is_rehearsed) return;
+        is_unhooked_.store(true, std::memory_order_relaxed);
+        std::atomic_thread_fence(std::memory_order_release);
+        is_admitted = replayer_.admit(watch_.clock);
+        if (replayer_.is_learning()) forget_sites();
     });
+    if (is_admitted) replayer_.run_unchecked(), ++replayed_blocks_;
+    is_unhooked_.store(false, std::memory_order_release);
+    return is_admitted;
+}
+
+void Checker::end_block() {
+    pass_barrier();
+    guarded([&] { replayer_.end_block(); });
 }
 
 void Checker::end_interval() {
@@ -172,7 +194,10 @@ void Checker::on_access(Access access) {
     if (place.shared) check_shared(access, *place.shared);
     if (place.global) check_global(access, *place.global);
     if (has_found()) return;
-    remember(access, place);
+    // Whether two stores race depends on their values, which differ from block to block.
+    if (!rivalries_.empty()) replayer_.stop_learning();
+    if (replayer_.is_learning() && place.array) replayer_.learn(*place.array, access.address, access.size, access.mark);
+    else remember(access, place);
     if (writes && !rivalries_.empty()) {
         const auto is_moot = [&](const Rivalry& each) { return !has_stored(each.rival); };
         rivalries_.erase(std::remove_if(rivalries_.begin(), rivalries_.end(), is_moot), rivalries_.end());
@@ -272,9 +297,9 @@ bool Checker::has_stored(Mark rival) {
     const std::uint64_t calls = other.calls_;
     const auto has_moved_on = [&] {
         std::atomic_thread_fence(std::memory_order_acquire);
-        return other.is_finished_ ||
-               !is_same_step(load(other.watch_.clock.tick) | load(other.watch_.clock.rank), rival) ||
-               other.calls_ > calls + 2;
+        if (other.is_finished_ || tick_of(load(other.watch_.clock.tick)) != tick_of(rival)) return true;
+        // A block without hooks announces all its stores before it starts.
+        return !other.is_unhooked_ && (!is_same_rank(load(other.watch_.clock.rank), rival) || other.calls_ > calls + 2);
     };
     is_waiting_ = true;
     while (!has_moved_on() && !other.is_waiting_ && !*inspection_.is_cancelled) std::this_thread::yield();

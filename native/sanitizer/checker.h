@@ -4,6 +4,7 @@
 #include "sanitizer/barriers.h"
 #include "sanitizer/journal.h"
 #include "sanitizer/memory_map.h"
+#include "sanitizer/replay.h"
 
 namespace kk::sanitizer {
 
@@ -13,12 +14,14 @@ public:
     Checker(Inspection& inspection, unsigned number, Watch& watch, __kk::Worker& worker, bool has_warp_operations);
 
     // On the thread's own stack.
-    void start(Range stacks, std::vector<Range> engine) { memory_.start(worker_, stacks, std::move(engine)); }
+    void start(Range stacks, std::vector<Range> engine);
     void finish();
     // What the kernel's stop comes down to: a finding, or none if the engine's own words for it stand.
     Finding& conclude();
 
-    void start_block();
+    // True if the block has been dealt with, and else it is to run with its hooks.
+    bool start_block();
+    void end_block();
     void pass_barrier();
     void meet(unsigned warp, unsigned lanes, bool are_all, bool is_barrier);
     void report_stuck(unsigned rank);
@@ -64,6 +67,8 @@ private:
     Order order_;
     MemoryMap memory_;
     Barriers barriers_;
+    Replayer replayer_;
+    std::uint64_t replayed_blocks_ = 0;
     std::vector<Site*> sites_;
     std::array<Mark, 1024> meetings_{};  // where each thread last waited for its warp
     Finding finding_;
@@ -82,7 +87,7 @@ private:
 
     // For other workers.
     std::atomic<std::uint64_t> calls_{0};
-    std::atomic<bool> is_waiting_{false}, is_finished_{false};
+    std::atomic<bool> is_waiting_{false}, is_unhooked_{false}, is_finished_{false};
 };
 
 }  // namespace kk::sanitizer

@@ -39,6 +39,14 @@ struct Storage {
     std::optional<Address> offset;  // in dynamic shared memory; the rest are located by the kernel's library
 };
 
+// Two more builds of the kernel, or nulls: its rehearsal, and the one without hooks.
+struct Rehearsal {
+    __kk::PrepareEntry prepare, prepare_unchecked;
+    __kk::LoopEntry entry, unchecked;
+    Tally* (*tallies)();
+    Address subscripts;
+};
+
 struct Setting {
     std::vector<Array> arrays;
     std::vector<Storage> storage;
@@ -47,6 +55,7 @@ struct Setting {
     bool has_fences, has_local_arrays;
     // The kernel may get addresses that no argument tells of. Only one near known memory is a fault then.
     bool has_unknown_memory;
+    Rehearsal rehearsal{};
 };
 
 class Inspection {
@@ -65,6 +74,7 @@ public:
     Setting setting;
     Releases releases;
     Finding finding;
+    std::atomic<std::uint64_t> replayed_blocks{0};
     // Of the launch, once it runs.
     __kk::Index grid{}, block{};
     const std::atomic<bool>* is_cancelled = nullptr;

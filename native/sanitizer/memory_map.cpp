@@ -55,7 +55,7 @@ Place MemoryMap::find(Address address, Address size, bool writes, unsigned rank,
     for (const Array& array : setting_.arrays) {
         const Range run = array.run_near(address);
         if (!run.holds(address, size)) continue;
-        if (array.is_writable || !writes) return {Problem::none, run, array.shadow};
+        if (array.is_writable || !writes) return {Problem::none, run, array.shadow, nullptr, &array};
         is_read_only = true;
     }
     if (is_read_only) return {Problem::read_only};

@@ -17,6 +17,7 @@ struct Place {
     Range range{};
     GlobalShadow* global = nullptr;
     SharedArray* shared = nullptr;
+    const Array* array = nullptr;
 };
 
 class MemoryMap {

@@ -289,6 +289,7 @@ class Device(ABC):
     features: frozenset[str]
     compiler: Compiler
     sanitizing_compiler: Compiler | None = None
+    rehearsing_compiler: Compiler | None = None  # for `Inspector.add_rehearsal`
     allocator: Allocator
     default_queue: Queue
     queues: dict[int, Queue]  # of other libraries' streams, by handle

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from kernelkit._backends.base import Runs
+from kernelkit._backends.base import CompiledKernel, Module, Runs
+
+Code = tuple[Module, CompiledKernel]
 
 
 class Region(NamedTuple):
@@ -45,7 +47,15 @@ class Finding(NamedTuple):
 
 
 class Inspector(Protocol):
-    shadow_bytes: int  # that the last launch took for its global memory
+    # Of the last launch.
+    shadow_bytes: int
+    replayed_blocks: int
+
+    @property
+    def could_rehearse(self) -> bool: ...
+
+    def add_rehearsal(self, rehearsal: Code, unchecked: Code) -> None:
+        """With these two other builds of the kernel, blocks that repeat an earlier one's accesses may run faster."""
 
     def run(self, launch: Callable[[], None], reach: Reach) -> Finding | None:
         """One at a time."""

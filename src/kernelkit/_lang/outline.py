@@ -139,6 +139,10 @@ class Outline:
                 seen.update(self.syntax.words(statement))
         return seen
 
+    def spans_behind(self, span: range) -> list[range]:
+        """Of those functions and structs."""
+        return [statement for word in self.words_behind(span) for statement in self._definitions.get(word, ())]
+
     def _read_scope(self, span: range, scope: tuple[str, ...]) -> None:
         syntax, texts = self.syntax, self.syntax.texts
         for statement in declarations_in(syntax, span):

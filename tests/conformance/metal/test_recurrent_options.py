@@ -135,6 +135,7 @@ def test_every_option_at_once_on_a_strided_pool(device, layer):
 
 @every_op
 @pytest.mark.parametrize("boundaries", [[0, 2, 9], [-5, 2, 4], [3, 1, 4], [4, 2, 0], [2**40, -(2**40), 2**62]], ids=str)
+@pytest.mark.kk_unsanitized  # sequences that overlap do race
 def test_bad_boundaries_stay_inside_the_arrays(device, layer, boundaries):
     longer = poisoned(layer.inputs(1, 12), np.s_[0, np.r_[:4, 8:12]])
     out, state_out = np.full((1, 12, 6, 5), 77, np.float32), np.full((4, 6, 5, 36), 77, np.float32)

@@ -214,7 +214,7 @@ class Build:
         forms, needs, instrumented = self.settle(rewriter)
         return rewriter, forms, needs, self.link(instrumented)
 
-    def details(self, form: Form, needs: Needs) -> dict[str, Any]:
+    def details(self, index: int, form: Form, needs: Needs) -> dict[str, Any]:
         files = {label: source.name for label, source in without_our_headers(self.unit).sources.items()}
         return {"form": form, "mode": _mode(needs, form), "files": files}
 
@@ -228,7 +228,7 @@ class Build:
                 max_threads=min(report.numbers[index] or MOST_THREADS, MOST_THREADS),
                 shared_bytes=each.shared_bytes,
                 unsupported=_unsupported(each, rewriter, index),
-                details=self.details(forms[index], each),
+                details=self.details(index, forms[index], each),
             )
             for index, each in enumerate(needs)
         ]

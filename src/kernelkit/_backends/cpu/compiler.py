@@ -46,3 +46,14 @@ class SanitizingCompiler(CpuCompiler):
         from kernelkit._backends.cpu.sanitized_build import SanitizedBuild
 
         return build(unit, options, SanitizedBuild)
+
+
+class RehearsingCompiler(CpuCompiler):
+    def identity(self, unit: Unit) -> object:
+        return super().identity(unit), "rehearsal"
+
+    def compile(self, unit: Unit, options: base.Options) -> base.Artifact:
+        from kernelkit._backends.cpu.build import build
+        from kernelkit._backends.cpu.rehearsal import RehearsalBuild
+
+        return build(unit, options, RehearsalBuild)

@@ -9,7 +9,7 @@ from functools import cache
 from kernelkit import _environment, _native
 from kernelkit._backends import base
 from kernelkit._backends.cpu.allocator import CpuAllocator
-from kernelkit._backends.cpu.compiler import MOST_THREADS, CpuCompiler, SanitizingCompiler
+from kernelkit._backends.cpu.compiler import MOST_THREADS, CpuCompiler, RehearsingCompiler, SanitizingCompiler
 from kernelkit._backends.cpu.module import CpuModule
 from kernelkit._backends.cpu.queue import CpuQueue, CpuStream
 from kernelkit._backends.cpu.toolchain import processor
@@ -36,6 +36,7 @@ class CpuDevice(base.Device):
             memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         )
         self.compiler, self.sanitizing_compiler = CpuCompiler(), SanitizingCompiler()
+        self.rehearsing_compiler = RehearsingCompiler()
         self.allocator = CpuAllocator(self.limits.memory_bytes)
         self.default_queue = CpuQueue()
         self.queues = {}

@@ -112,7 +112,6 @@ class _Fission:
         return f"__kk_private_{self.arrays}"
 
     def storage(self, array: str, type_: str) -> str:
-        """The sanitizer's compilers leave a local array uninstrumented, but the stack holds only a few."""
         local = f"::__kk::OnStack<{type_}, {self.arrays}> {array}_local;"
         choice = f"auto& {array} = {array}_local.or_else({array}_static);"
         return f"static thread_local {type_} {array}_static; {local} {choice}"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from kernelkit import _native
 from kernelkit._backends.cpu.lines import Line
-from kernelkit._backends.inspection import Access, Finding, Reach
+from kernelkit._backends.inspection import Access, Code, Finding, Reach
+
+if TYPE_CHECKING:
+    from kernelkit._backends.cpu.module import CpuModule
 
 _KINDS = {1: "read", 2: "write", 3: "atomic write", 4: "atomic read"}
 
@@ -29,7 +32,17 @@ class CpuInspector:
         line_at: Callable[[int], Line | None],
     ) -> None:
         self._function, self._locate, self._details, self._line_at = function, locate, details, line_at
-        self.shadow_bytes = 0
+        self.shadow_bytes = self.replayed_blocks = 0
+        self.could_rehearse = details["mode"] == "loop"
+        self._rehearsal: tuple[int, ...] = ()
+
+    def add_rehearsal(self, rehearsal: Code, unchecked: Code) -> None:
+        (first, rehearsed), (second, plain) = self._kept_loaded = rehearsal, unchecked
+        subscripts = rehearsed.details["subscripts"]
+        if subscripts is not None and plain.details["mode"] == "loop":
+            ours, theirs = cast("CpuModule", first).address, cast("CpuModule", second).address
+            own = ours("__kk_prepare"), ours(rehearsed.symbol), ours("__kk_tallies"), subscripts
+            self._rehearsal = *own, theirs("__kk_prepare"), theirs(plain.symbol)
 
     def run(self, launch: Callable[[], None], reach: Reach) -> Finding | None:
         details = self._details
@@ -45,6 +58,8 @@ class CpuInspector:
             details["has_local_arrays"],
             reach.has_unknown_memory,
         )
+        if self._rehearsal and not reach.has_unknown_memory:
+            inspection.set_rehearsal(*self._rehearsal)
         _native.set_inspection(self._function, inspection)
         try:
             launch()
@@ -52,7 +67,7 @@ class CpuInspector:
             return self._read(*inspection.finding())
         finally:
             _native.set_inspection(self._function, None)
-            self.shadow_bytes = inspection.shadow_bytes
+            self.shadow_bytes, self.replayed_blocks = inspection.shadow_bytes, inspection.replayed_blocks
         return None
 
     def _read(self, problem: _native.Problem, mine: Any, other: Any, *figures: Any) -> Finding:

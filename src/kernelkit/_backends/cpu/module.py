@@ -63,11 +63,11 @@ class CpuModule(base.Module):
             raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
         weakref.finalize(self, _ctypes.dlclose, self._handle).atexit = False
 
-    def _address(self, symbol: str) -> int:
+    def address(self, symbol: str) -> int:
         return int(_ctypes.dlsym(self._handle, symbol))
 
     def function(self, kernel: base.CompiledKernel, name: str) -> base.Function:
-        entry, files = self._address(kernel.symbol), kernel.details["files"]
+        entry, files = self.address(kernel.symbol), kernel.details["files"]
 
         def line_at(pc: int) -> Line | None:
             return source_line(self._binary, kernel.symbol, pc - entry, files)
@@ -102,13 +102,11 @@ class CpuModule(base.Module):
             )
 
         mode = getattr(_native.CpuMode, kernel.details["mode"])
-        native = _native.CpuFunction(self, self._address("__kk_prepare"), entry, mode, describe)
+        native = _native.CpuFunction(self, self.address("__kk_prepare"), entry, mode, describe)
         is_sanitized = "thread_locals" in kernel.details
-        inspector = (
-            CpuInspector(native, self._address("__kk_locate"), kernel.details, line_at) if is_sanitized else None
-        )
+        inspector = CpuInspector(native, self.address("__kk_locate"), kernel.details, line_at) if is_sanitized else None
         return base.Function(native, kernel.max_threads, self._limits.max_shared_bytes - kernel.shared_bytes, inspector)
 
     def variable(self, variable: base.CompiledVariable) -> base.Allocation:
-        address = ctypes.c_void_p.from_address(self._address(variable.symbol)).value
+        address = ctypes.c_void_p.from_address(self.address(variable.symbol)).value
         return base.Allocation(self, address or 0, _native.Usage())

@@ -80,5 +80,5 @@ class SanitizedBuild(Build):
         self._details["thread_locals"] = watched.variables
         return ["watched.s", "locator.cpp", "hooks.o"]
 
-    def details(self, form: Form, needs: Needs) -> dict[str, Any]:
-        return super().details(form, needs) | self._details | {"has_fences": "fences" in needs.marks}
+    def details(self, index: int, form: Form, needs: Needs) -> dict[str, Any]:
+        return super().details(index, form, needs) | self._details | {"has_fences": "fences" in needs.marks}

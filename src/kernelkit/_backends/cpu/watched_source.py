@@ -13,7 +13,7 @@ _NOT_ON_THE_STACK = {"static", "extern", "__shared__", "typedef", "using", "cons
 _BEFORE_A_BLOCK = {")", "const", "noexcept", "mutable", "else", "do", ";", "{", "}", ":"}
 
 
-def _statement_around(syntax: Syntax, index: int) -> range:
+def statement_around(syntax: Syntax, index: int) -> range:
     start = index
     while syntax.texts[start - 1] not in (";", "{", "}", ":", ""):
         start -= 1
@@ -23,7 +23,7 @@ def _statement_around(syntax: Syntax, index: int) -> range:
 def _keep_shared(text: Preprocessed) -> Iterator[Edit]:
     """Or a variable that is never written would become a constant, and one that is never read would go."""
     for index in text.occurrences("__shared__"):
-        if "extern" not in text.syntax.words(_statement_around(text.syntax, index)):
+        if "extern" not in text.syntax.words(statement_around(text.syntax, index)):
             yield text.replacing(index, "__shared__ __attribute__((used))")
 
 
@@ -48,7 +48,7 @@ def _is_ordinary_block(syntax: Syntax, opening: int) -> bool:
     if {"case", "default"}.intersection(syntax.texts[index] for index in syntax.walk(syntax.inside(opening))):
         return False
     while opening >= 0 and syntax.texts[opening - 1] in _BEFORE_A_BLOCK:
-        head = syntax.words(range(_statement_around(syntax, opening - 1).start, opening))
+        head = syntax.words(range(statement_around(syntax, opening - 1).start, opening))
         is_constant = "constexpr" in head and "if" not in head
         if (
             is_constant
@@ -60,21 +60,26 @@ def _is_ordinary_block(syntax: Syntax, opening: int) -> bool:
     return True
 
 
+def declared_names(syntax: Syntax, statement: range) -> list[int]:
+    """None, if it is no plain declaration."""
+    names = [syntax.declared_name(piece, typed=number > 0) for number, piece in enumerate(syntax.split(statement))]
+    if not names or names[0] is None:
+        return []
+    words = [syntax.texts[index] for index in syntax.walk_declaration(range(statement.start, names[0]))]
+    is_type = words and words[0].isidentifier() and all(word.isidentifier() or word in ("::", "<") for word in words)
+    return [name for name in names if name is not None] if is_type else []
+
+
 def _escaping_arrays(syntax: Syntax, start: int) -> tuple[list[int], int]:
     """The local arrays of a statement that are used other than by subscripts, and the statement's end."""
     texts, scope = syntax.texts, syntax.enclosing(start)
     statement = syntax.before(range(start, len(texts) - 1), ";", "}")
-    pieces = syntax.split(statement)
-    names = [syntax.declared_name(piece, typed=number > 0) for number, piece in enumerate(pieces)]
-    if not names or names[0] is None or texts[statement.stop] != ";":
-        return [], 0
-    type_words = [texts[index] for index in syntax.walk_declaration(range(start, names[0]))]
-    is_type = type_words and all(word.isidentifier() or word in ("::", "<") for word in type_words)
-    if not is_type or _NOT_ON_THE_STACK.intersection(type_words) or not _is_ordinary_block(syntax, scope):
+    names = declared_names(syntax, statement) if texts[statement.stop] == ";" else []
+    if not names or _NOT_ON_THE_STACK.intersection(texts[start : names[0]]) or not _is_ordinary_block(syntax, scope):
         return [], 0
     found = []
     for name in names:
-        if name is None or texts[name + 1] != "[" or len(occurrences(syntax, statement, texts[name])) > 1:
+        if texts[name + 1] != "[" or len(occurrences(syntax, statement, texts[name])) > 1:
             continue
         uses = occurrences(syntax, range(statement.stop, syntax.closing(scope)), texts[name])
         if any(texts[use - 2] == "decltype" for use in uses):
@@ -90,7 +95,7 @@ def _escaping_arrays(syntax: Syntax, start: int) -> tuple[list[int], int]:
 def _guard_local_arrays(text: Preprocessed) -> Iterator[Edit]:
     syntax, texts = text.syntax, text.syntax.texts
     starts = {
-        _statement_around(syntax, index).start
+        statement_around(syntax, index).start
         for index in text.occurrences("[")
         if is_name(texts[index - 1]) and (texts[index - 2].isidentifier() or texts[index - 2] in (",", ">", ">>", ")"))
     }

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import operator
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
+
+import numpy as np
 
 from kernelkit import _native
 from kernelkit._backends import base
@@ -24,9 +28,11 @@ from kernelkit._runtime.sanitizing import report
 from kernelkit._runtime.sanitizing.twins import Twins
 from kernelkit._runtime.view import View, host_bytes
 from kernelkit._runtime.wrappers import Pointer
-from kernelkit.errors import Error, KernelFault, LaunchError, UnsupportedError
+from kernelkit.errors import CompileError, Error, KernelFault, LaunchError, UnsupportedError
 
+_log = logging.getLogger("kernelkit")
 _THREADGROUP_MARGIN = 1024
+_THREADS_WORTH_REHEARSING = 1 << 14
 
 # A launch uses all cores, and two at once could undo each other's writes when their copies come back.
 _one_at_a_time = threading.RLock()
@@ -46,6 +52,15 @@ def _region(array: report.Array, is_writable: bool) -> Region:
     return Region(array.address + layout.span.start, runs, is_writable, granule)
 
 
+def _is_large(geometry: Mapping[str, Any]) -> bool:
+    """Enough to be worth two more compiles. A malformed launch is refused later."""
+    try:
+        counts = [geometry["threads"]] if geometry["grid"] is None else [geometry["grid"], geometry["block"]]
+        return bool(math.prod(np.prod(each, dtype=float) for each in counts) >= _THREADS_WORTH_REHEARSING)
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
 def _never_careful() -> NoReturn:
     raise AssertionError("sanitized code assumes nothing about overlap")
 
@@ -58,10 +73,16 @@ class SanitizedPlan(Plan):
         loaded: LoadedModule,
         fixed: Mapping[str, object],
         variables_at_home: Mapping[str, Variable],
+        build_for: Callable[[base.Compiler, bool], Build],
     ) -> None:
         super().__init__(build, devices.host(), loaded, fixed, _never_careful)
         self.device, self._unit, self._variables_at_home = home, build.unit, variables_at_home
         self._variables = {name: each for name, each in loaded.variables.items() if name in build.used_variables}
+        # The other builds would have variables of their own.
+        is_stateless = all(each.type.const for each in self._variables.values())
+        assert self._function.inspector
+        self._inspector = self._function.inspector
+        self._build_for = build_for if is_stateless and self._inspector.could_rehearse else None
         pointees = [leaf.type.pointee for leaf in self._leaves if isinstance(leaf.type, types.Pointer)]
         self._follows_pointers = any(map(has_pointer, [*pointees, *(each.type for each in self._variables.values())]))
 
@@ -145,12 +166,22 @@ class SanitizedPlan(Plan):
         regions = [_region(array, is_writable) for array, is_writable in arrays.items() if array.layout.nbytes]
         reach = Reach(regions, parts, self._parameter_bytes, has_unknown_memory)
         launch = partial(self._run, values, geometry | {"shared": shared}, devices.host()._backend.default_queue)
-        assert self._function.inspector
+        if self._build_for and _is_large(geometry):
+            self._add_rehearsal(self._build_for)
         try:
-            finding = self._function.inspector.run(launch, reach)
+            finding = self._inspector.run(launch, reach)
         except KernelFault as fault:
             return fault
         return finding and report.fault_for(finding, self.kernel, self._unit, list(arrays))
+
+    def _add_rehearsal(self, build_for: Callable[[base.Compiler, bool], Build]) -> None:
+        self._build_for, host = None, devices.host()._backend
+        try:
+            builds = [build_for(each, True) for each in (host.rehearsing_compiler, host.compiler) if each]
+        except (CompileError, UnsupportedError) as error:
+            _log.debug("%s has no rehearsal: %s", self.kernel, error)
+        else:
+            self._inspector.add_rehearsal(*((host.load(each.built.artifact), each.kernel) for each in builds))
 
     def _dynamic_shared(self, shared: Any) -> tuple[Any, list[tuple[str, int, int]]]:
         """`shared`, with margins between threadgroup arrays where they fit, and each array's bytes and offset."""
@@ -194,4 +225,4 @@ def plan_for(recipe: Recipe, home: devices.Device, build_for: Callable[[base.Com
             variables = recipe.code.modules.load(backend, theirs.built, theirs.variables).variables
             at_home = {name: variables[name] for name in changeable if name in variables}
     loaded = modules.load(host, build.built, build.variables)
-    return SanitizedPlan(build, home, loaded, recipe.selection.scalars, at_home)
+    return SanitizedPlan(build, home, loaded, recipe.selection.scalars, at_home, build_for)

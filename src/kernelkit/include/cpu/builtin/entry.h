@@ -54,6 +54,7 @@ struct Entry<_Kernel, void (*)(Place, _Args...)> {
                         copy_index(threadIdx, place.thread);
                         _Kernel(place, parameters.get()...);
                     }
+            __KK_NOTE_LOOP_END();
         }
     };
 

@@ -4,9 +4,14 @@
 // The sanitizer's compilers instrument a local array as soon as a call gets its address.
 #ifdef __KERNELKIT_SANITIZE__
 #define __KK_SPLIT __attribute__((always_inline))
-#define __KK_MOST_ON_STACK 12
 #else
 #define __KK_SPLIT __attribute__((noinline))
+#endif
+
+// They leave one alone otherwise, and drop it from a rehearsal if nothing needs it. The stack holds only a few.
+#if defined(__KERNELKIT_SANITIZE__) || defined(__KERNELKIT_REHEARSE__)
+#define __KK_MOST_ON_STACK 12
+#else
 #define __KK_MOST_ON_STACK 0
 #endif
 
@@ -79,11 +84,12 @@ public:
                 body(thread, start + x);
             }
         }
+        __KK_NOTE_LOOP_END();
     }
 };
 
 // Stands where the kernel had a barrier.
-__KK_INLINE void between_loops() { __KK_NOTE(pass_barrier); }
+__KK_INLINE void between_loops() { __KK_NOTE(pass_barrier), __KK_NOTE_LOOP_END(); }
 
 // A variable that the block has only once is const inside a loop, so that a write which the analysis missed
 // fails to compile. Whatever fails to compile here runs on fibers instead.

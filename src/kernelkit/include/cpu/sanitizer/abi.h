@@ -59,6 +59,15 @@ struct alignas(64) Site {
     Memory memory;
 };
 
+// Sums over the accesses of one subscript in the source, by one block of a rehearsal. Two blocks whose addresses
+// differ by a constant have the same count and weights, and their other sums differ by that multiple of those.
+struct Tally {
+    Address addresses;
+    unsigned count, weights, weighted_addresses, alignment;
+};
+
+constexpr unsigned most_subscripts = 256;
+
 enum class Event : unsigned {
     pass_barrier,
     arrive,      // at a barrier; the line

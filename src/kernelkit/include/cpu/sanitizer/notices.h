@@ -75,9 +75,19 @@ __attribute__((always_inline)) inline void* __kk_fill(void* to, int byte, size_t
 
 #else
 
+#ifdef __KERNELKIT_REHEARSE__
+#include "rehearsal.h"
+#define __KK_NOTE_TURN(rank) ::__kk::rehearsal::note_turn(rank)
+#define __KK_NOTE_LOOP_END() ::__kk::rehearsal::next_loop()
+#else
 #define __KK_NOTE_TURN(rank) ((void)0)
+#endif
 #define __KK_NOTE(...) ((void)0)
 #define __KK_NOTE_FENCE(reaches_other_blocks) ((void)0)
 #define __KK_NOTE_ATOMIC(address, kind) ((void)0)
 
+#endif
+
+#ifndef __KK_NOTE_LOOP_END
+#define __KK_NOTE_LOOP_END() ((void)0)
 #endif

@@ -1,0 +1,153 @@
+#include "sanitizer/replay.h"
+
+#include <algorithm>
+
+namespace kk::sanitizer {
+namespace {
+
+// Calls `visit(cell, cells, marks, count)` for each part of a run that lies in one page, until it returns false.
+template <class Visit>
+bool each_part(GlobalShadow& shadow, Address first, const std::vector<Mark>& marks, Visit visit) {
+    for (Address done = 0, count; done < marks.size(); done += count) {
+        const Address cell = first + done;
+        count = std::min<Address>(marks.size() - done, page_cells - cell % page_cells);
+        shadow.grow(cell, false);
+        if (!visit(cell, shadow.pages[cell / page_cells].first + cell % page_cells, &marks[done], count)) return false;
+    }
+    return true;
+}
+
+bool are_empty(const Mark* cells, Address count) {
+    Mark any = 0;
+    for (Address index = 0; index < count; ++index) any |= cells[index];
+    return !any;
+}
+
+}  // namespace
+
+void Replayer::start() {
+    if (!rehearsal_.entry) return;
+    rehearsal_.prepare(&worker_);
+    rehearsal_.prepare_unchecked(&worker_);
+    shifts_.resize(rehearsal_.subscripts);
+}
+
+void Replayer::rehearse() {
+    tallies_ = rehearsal_.tallies();
+    std::fill_n(tallies_, rehearsal_.subscripts, Tally{});
+    rehearsal_.entry(&worker_);
+}
+
+bool Replayer::admit(const Clock& clock) {
+    const auto found =
+        std::find_if(patterns_.begin(), patterns_.end(), [&](Pattern& each) { return find_shifts(each); });
+    const bool is_admitted = found != patterns_.end() && stays_inside(*found) && claim(*found, clock);
+    is_learning_ = found == patterns_.end() && patterns_.size() < most_patterns;
+    ++(is_admitted ? hits_ : misses_);
+    return is_admitted;
+}
+
+bool Replayer::find_shifts(const Pattern& pattern) {
+    for (unsigned index = 0; index < rehearsal_.subscripts; ++index) {
+        const Tally &now = tallies_[index], &then = pattern.tallies[index];
+        if (now.count != then.count || now.weights != then.weights) return false;
+        const long difference = now.addresses - then.addresses, count = now.count;
+        const long shift = shifts_[index] = difference && count ? difference / count : 0;
+        if (shift * count != difference) return false;
+        if (now.weighted_addresses - then.weighted_addresses != unsigned(shift) * now.weights) return false;
+        if (shift && (!pattern.may_move[index] || shift & (now.alignment - 1))) return false;
+    }
+    // Where something is written, accesses that move apart could meet others.
+    for (const Run& run : pattern.runs)
+        if (shifts_[run.subscript] % long(run.shadow->granule)) return false;
+    for (const Touch& one : pattern.touches)
+        for (const Touch& other : pattern.touches)
+            if (one.array->shadow && one.array->shadow == other.array->shadow)
+                for (const unsigned subscript : other.subscripts)
+                    if (shifts_[subscript] != shifts_[one.subscripts[0]]) return false;
+    return true;
+}
+
+bool Replayer::stays_inside(const Pattern& pattern) const {
+    for (const Touch& touch : pattern.touches)
+        for (const unsigned subscript : touch.subscripts) {
+            const Address low = touch.low + shifts_[subscript];
+            if (!touch.array->run_near(low).holds(low, touch.high - touch.low)) return false;
+        }
+    return true;
+}
+
+bool Replayer::claim(const Pattern& pattern, const Clock& clock) const {
+    const auto first_of = [&](const Run& run) {
+        return run.first + shifts_[run.subscript] / long(run.shadow->granule);
+    };
+    for (const Run& run : pattern.runs) {
+        const auto is_free = [&](Address, const Mark* cells, const Mark* marks, Address count) {
+            const auto is_readable = [](Mark found) { return !found || kind_of(found) == read; };
+            return are_empty(cells, count) ||
+                   (kind_of(*marks) == read && std::all_of(cells, cells + count, is_readable));
+        };
+        if (!each_part(*run.shadow, first_of(run), run.marks, is_free)) return false;
+    }
+    const Mark tick = clock.tick;
+    for (const Run& run : pattern.runs)
+        each_part(*run.shadow, first_of(run), run.marks,
+                  [&](Address cell, Mark* cells, const Mark* marks, Address count) {
+                      if (kind_of(*marks) == write || are_empty(cells, count)) {
+                          for (Address index = 0; index < count; ++index) cells[index] = tick | marks[index];
+                          return true;
+                      }
+                      run.shadow->grow(cell, true);
+                      Page& page = run.shadow->pages[cell / page_cells];
+                      for (Address index = 0; index < count; ++index)
+                          share(clock, page, cell % page_cells + index, tick | marks[index], read);
+                      return true;
+                  });
+    return true;
+}
+
+void Replayer::learn(const Array& array, Address address, Address size, Mark mark) {
+    auto touch = std::find_if(touches_.begin(), touches_.end(), [&](Touch& each) { return each.array == &array; });
+    if (touch == touches_.end()) touch = touches_.insert(touch, {&array, address, address});
+    touch->low = std::min(touch->low, address), touch->high = std::max(touch->high, address + size);
+    GlobalShadow* const shadow = array.shadow;
+    if (!shadow) return;
+    const Address offset = address - shadow->begin;
+    if ((offset | size) % shadow->granule || accesses_.size() > most_accesses) return stop_learning();
+    for (Address cell = offset / shadow->granule; cell < (offset + size) / shadow->granule; ++cell)
+        accesses_.push_back({shadow, cell, mark & ((Mark{1} << tick_shift) - 1)});
+}
+
+void Replayer::end_block() {
+    if (!is_learning_) return;
+    Pattern pattern{
+        {tallies_, tallies_ + rehearsal_.subscripts}, std::vector<bool>(rehearsal_.subscripts), touches_, {}};
+    for (Touch& touch : pattern.touches) {
+        for (unsigned index = 0; index < rehearsal_.subscripts; ++index) {
+            // Whether its mean address is there.
+            const Tally& tally = tallies_[index];
+            if (tally.addresses - tally.count * touch.low >= tally.count * (touch.high - touch.low)) continue;
+            touch.subscripts.push_back(index);
+            pattern.may_move[index] = true;
+        }
+        if (touch.subscripts.empty()) return stop_learning();
+    }
+    // To another block, one access stands for all of this block's to a cell, if it is a write where there is one.
+    const auto key = [](const Access& each) { return std::tuple(each.shadow, each.cell, kind_of(each.mark) != write); };
+    std::sort(accesses_.begin(), accesses_.end(), [&](const Access& a, const Access& b) { return key(a) < key(b); });
+    for (const Access& access : accesses_) {
+        Run* run = pattern.runs.empty() || pattern.runs.back().shadow != access.shadow ? nullptr : &pattern.runs.back();
+        if (run && access.cell < run->first + run->marks.size()) continue;
+        if (!run || access.cell > run->first + run->marks.size() || kind_of(access.mark) != kind_of(run->marks[0])) {
+            const auto is_its = [&](const Touch& touch) { return touch.array->shadow == access.shadow; };
+            const unsigned subscript =
+                std::find_if(pattern.touches.begin(), pattern.touches.end(), is_its)->subscripts[0];
+            run = &pattern.runs.emplace_back(Run{access.shadow, subscript, access.cell, {}});
+        }
+        run->marks.push_back(access.mark);
+    }
+    patterns_.push_back(std::move(pattern));
+    stop_learning();
+}
+
+}  // namespace kk::sanitizer

@@ -1,0 +1,157 @@
+"""A block that repeats an earlier one's accesses runs without hooks. A fault in any other is still found."""
+
+import numpy as np
+import pytest
+
+import kernelkit as kk
+from kernelkit.testing import assert_exact
+
+BLOCKS, SIZE = 512, 64
+COUNT = BLOCKS * SIZE
+HEAD = """
+__device__ int twice(const int* row, int at) { return 2 * row[at]; }
+__global__ void run(const int* x, int* y, int odd) {
+    __shared__ int tile[64];
+    const int t = threadIdx.x, i = blockIdx.x * 64 + t, late = blockIdx.x == odd;
+"""
+TILED = "tile[t] = x[i]; __syncthreads(); y[i] = tile[63 - t];"
+
+
+def replayed_blocks(kernel):
+    (plan,) = (plan for (_, _, is_sanitized), plan in kernel._instances._plans.items() if is_sanitized)
+    return plan._inspector.replayed_blocks
+
+
+def launch(kernel, odd, x=None):
+    x, y = np.arange(COUNT, dtype="i4") if x is None else x, np.zeros(COUNT, "i4")
+    kernel(x, y, odd, grid=BLOCKS, block=SIZE)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("y[i] = x[i + late * 32768];", "out-of-bounds"),
+        ("y[i] = twice(x + 64 * blockIdx.x, late ? t - 32768 : t);", "out-of-bounds"),
+        ("y[i + (late && t == 9) * 32768] = 1;", "out-of-bounds"),
+        ("y[i + (long long)late * 0x100000000] = 1;", "out-of-bounds"),
+        ("tile[t + late] = 1; __syncthreads(); y[i] = tile[t];", "out-of-bounds"),
+        ("int own[2] = {1, 2}; y[i] = own[t % 2 + late];", "out-of-bounds"),
+        ("y[i] = ((const int4*)(x + 2 * late))[t].x;", "misaligned"),
+        ("y[i - 64 * late] = i;", "race"),
+        ("y[i - (late && t == 9)] = i;", "race"),
+        ("y[i] = y[i - 64 * late] + 1;", "race"),
+        ("y[i] = y[i + 64 * late] + 1;", "race"),
+        ("y[i] = y[late ? i ^ 1 : i] + 1;", "race"),
+        ("tile[t] = x[i]; y[i] = tile[late ? 63 - t : t];", "race"),
+        ("tile[t] = x[i]; if (!late) __syncthreads(); y[i] = tile[63 - t];", "race"),
+        ("tile[late ? t / 2 : t] = x[i]; __syncthreads(); y[i] = tile[t / 2];", "race"),
+        ("if (!late || t) tile[t] = x[i]; __syncthreads(); y[i] = tile[63 - t];", "uninitialized"),
+    ],
+)
+def test_a_fault_in_one_late_block(body, kind):
+    kernel = kk.kernel(f"{HEAD}{body}}}")
+    with kk.sanitize():
+        got = launch(kernel, odd=-1)
+        assert replayed_blocks(kernel) > BLOCKS // 2
+        with pytest.raises(kk.KernelFault) as caught:
+            launch(kernel, odd=400)
+    assert caught.value.kind == kind and "block (400, 0, 0)" in str(caught.value)
+    assert_exact(got, launch(kernel, odd=-1))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[i] = x[x[i]];",
+        "y[i] = x[i] < 32768 ? 1 : x[i + 32768];",
+        "tile[t] = x[i]; __syncthreads(); y[i] = x[tile[t]];",
+        "y[i] = x[i] > x[i ^ 1] + 1 ? x[i + 32768] : 0;",
+        "int at = x[i]; __syncthreads(); y[i] = x[at];",
+        "y[i] = *(x + i + late * 32768);",
+        "y[i] = x[i] + __ldg(x + i + late * 32768);",
+        "const int& at = x[i]; y[i] = x[at];",
+        "y[i] = x[i] + ((const int2*)x + late * 32768)->x;",
+        "y[i] = x[i]; for (int value : ((const int(*)[2])x)[late * 32768]) y[i] += value;",
+    ],
+)
+def test_addresses_that_depend_on_data_or_are_no_subscripts_are_all_checked(body):
+    kernel, x = kk.kernel(f"{HEAD}{body}}}"), np.arange(COUNT, dtype="i4")
+    x[400 * SIZE] = 2 * COUNT
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"block \(400, 0, 0\) reads .*x\["):
+        launch(kernel, 400, x)
+    assert replayed_blocks(kernel) == 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if (t == 0) y[blockIdx.x] = 1; tile[0] = x[late * t]; __syncthreads(); y[512 + i / 2] = tile[0];",
+        "__shared__ int one; if (t <= late) one = t; __syncthreads(); y[i] = one;",
+    ],
+)
+def test_stores_that_are_identical_in_most_blocks(body):
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"(?s)different values.*block \(400, 0, 0\)"):
+        launch(kk.kernel(f"{HEAD}{body}}}"), odd=400)
+
+
+def test_the_last_block_runs_off_the_end():
+    with (
+        kk.sanitize(),
+        pytest.raises(kk.KernelFault, match=rf"thread \(63, 0, 0\) of block \(511, 0, 0\).*x\[{COUNT - 1}\]"),
+    ):
+        launch(kk.kernel(f"{HEAD}{TILED}}}"), -1, np.arange(COUNT - 1, dtype="i4"))
+
+
+def test_a_race_names_the_thread_of_a_block_that_had_no_hooks():
+    kernel = kk.kernel(f"{HEAD}y[late && t == 5 ? 300 * 64 + 7 : i] = i;}}")
+    with kk.sanitize(), pytest.raises(kk.KernelFault) as caught:
+        launch(kernel, odd=400)
+    assert "thread (7, 0, 0) of block (300, 0, 0)" in str(caught.value)
+    assert "thread (5, 0, 0) of block (400, 0, 0)" in str(caught.value)
+    assert str(caught.value).count("<source>:6:") == 2
+
+
+def test_blocks_may_read_the_same_writable_elements_until_one_writes():
+    kernel = kk.kernel(HEAD.replace("const int* x", "int* x") + "y[i] = x[t]; if (late) x[t] = 1;}")
+    with kk.sanitize():
+        assert_exact(launch(kernel, odd=-1), np.arange(COUNT, dtype="i4") % SIZE)
+        assert replayed_blocks(kernel) > BLOCKS // 2
+        with pytest.raises(kk.KernelFault, match="race"):
+            launch(kernel, odd=400)
+
+
+def test_arguments_that_are_one_array():
+    kernel = kk.kernel(f"{HEAD}y[i] = x[i + late] + 1;}}")
+    x = np.arange(COUNT, dtype="i4")
+    with kk.sanitize():
+        kernel(x, x, -1, grid=BLOCKS, block=SIZE)
+        assert replayed_blocks(kernel) > BLOCKS // 2
+        assert_exact(x, np.arange(1, COUNT + 1, dtype="i4"))
+        with pytest.raises(kk.KernelFault, match="race"):
+            kernel(x, x, 400, grid=BLOCKS, block=SIZE)
+
+
+def test_metal_with_a_ragged_edge():
+    source = """
+    kernel void blur(const device float* x, device float* y, constant uint& width,
+                     uint2 at [[thread_position_in_grid]]) {
+        x += at.y * width;
+        y[at.y * width + at.x] = x[at.x] + x[min(at.x + 1, width - 1)];
+    }"""
+    kernel, x = kk.kernel("#include <metal_stdlib>\nusing namespace metal;" + source), np.ones((300, 301), "f4")
+    with kk.sanitize():
+        kernel(x, y := np.zeros_like(x), 301, threads=(301, 300), block=(16, 4))
+        assert (y == 2).all() and replayed_blocks(kernel) > 1000
+        with pytest.raises(kk.KernelFault, match=r"x\[90300\]"):
+            kernel(x, np.zeros((301, 301), "f4"), 301, threads=(301, 301), block=(16, 4))
+
+
+def test_shadow_memory_follows_the_bytes_that_are_touched():
+    kernel = kk.kernel("__global__ void mark(float* y) { y[(blockIdx.x * 256 + threadIdx.x) * 1ll] = 1; }")
+    y, sizes = np.zeros(1 << 26, "f4"), []
+    with kk.sanitize():
+        for count in (1 << 16, 10 << 16):
+            kernel(y, threads=count)
+            sizes.append(next(iter(kernel._instances._plans.values()))._inspector.shadow_bytes)
+    assert sizes == [8 << 16, 80 << 16]
