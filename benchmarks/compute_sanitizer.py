@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,8 +15,9 @@ import kernelkit as kk
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "conformance" / "sanitizer"))
 import planted
 
-TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
-SECONDS = 40
+# Padding lets memcheck see an overrun of an allocation whose size is round.
+TOOLS = {"memcheck": ["--padding", "128"], "racecheck": [], "synccheck": [], "initcheck": []}
+SECONDS = 10
 
 
 def launch_on_gpu(has_bug: bool, names: list[str]) -> None:
@@ -27,23 +29,33 @@ def launch_on_gpu(has_bug: bool, names: list[str]) -> None:
             address = context.get(ctypes.c_uint64, "cuMemAlloc_v2", ctypes.c_size_t(array.nbytes))
             context.call("cuMemcpyHtoDAsync_v2", address, array.ctypes.data, array.nbytes, 0)
             pointers.append(kk.Pointer(address, device="cuda"))
+        print("launched", name, flush=True)
+        timer = threading.Timer(SECONDS, lambda: (print("timed out", flush=True), os._exit(1)))
+        timer.daemon = True
+        timer.start()
         planted.launch("cu", name, has_bug, *pointers)
-        print("launched", flush=True)
         kk.device("cuda")._backend.default_queue.synchronize()
+        timer.cancel()
 
 
-def under(program: str, tool: str, has_bug: bool, names: list[str]) -> str:
-    """What the tool says, or nothing."""
-    command = [program, "--tool", tool, "--report-api-errors", "no", sys.executable, "-m", __name__]
-    try:
-        output = subprocess.run([*command, str(int(has_bug)), *names], capture_output=True, text=True, timeout=SECONDS)
-    except subprocess.TimeoutExpired:
-        return f"{tool} hangs"
-    summary = re.search(r"SUMMARY: (\d+)", output.stdout)
-    if not summary or "launched" not in output.stdout or "not supported" in output.stdout:
-        raise kk.DeviceError(f"compute-sanitizer does not work here: {output.stdout[-500:]} {output.stderr[-500:]}")
-    is_warning = tool == "racecheck" and "(0 errors" in output.stdout
-    return f"{tool}{' (warning)' * is_warning}" if int(summary[1]) else ""
+def under(program: str, tool: str, has_bug: bool) -> dict[str, str]:
+    """What the tool says of each kernel that it flags. A kernel that ends its process is followed by another."""
+    flagged, remaining = {}, list(planted.BUGS)
+    while remaining:
+        options = ["--tool", tool, "--report-api-errors", "no", "--print-limit", "0", *TOOLS[tool]]
+        command = [program, *options, sys.executable, "-m", __name__, str(int(has_bug)), *remaining]
+        output = subprocess.run(command, capture_output=True, text=True).stdout
+        launched = re.findall(r"launched (\w+)", output)
+        if not launched:
+            raise kk.DeviceError(f"compute-sanitizer does not work here: {output[-500:]}")
+        for report in re.split(r"^========= *\n", output, flags=re.MULTILINE):
+            for name in set(re.findall(r"\bat (\w+)\(const int ?\*", report)).intersection(launched):
+                is_warning = "Warning: " in report and "Error: " not in report
+                flagged[name] = flagged.get(name, f"{tool} (warning)") if is_warning else tool
+        if "timed out" in output:
+            flagged.setdefault(launched[-1], f"{tool} hangs")
+        remaining = remaining[len(launched) :]
+    return flagged
 
 
 def ours(name: str, has_bug: bool) -> str:
@@ -63,16 +75,12 @@ def run() -> None:
     names = list(planted.BUGS)
     for has_bug in (False, True):
         planted.program("cu", has_bug)[names[0]].compile(device)  # once, for all processes
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        twins = [pool.submit(under, program, tool, False, names) for tool in TOOLS]
-        print(
-            f"the twins are flagged by: {[each.result() for each in twins if each.result()] or 'no tool'}", flush=True
-        )
-        bugs = {name: [pool.submit(under, program, tool, True, [name]) for tool in TOOLS] for name in names}
-        for name, results in bugs.items():
-            assert not ours(name, False)
-            found = ", ".join(filter(None, (each.result() for each in results)))
-            print(f"{name:<30}{ours(name, True) or 'MISSED':<20}{found or 'nothing'}", flush=True)
+    with ThreadPoolExecutor(2 * len(TOOLS)) as pool:
+        twins, bugs = ([pool.submit(under, program, tool, has_bug) for tool in TOOLS] for has_bug in (False, True))
+        for name in names:
+            found, alarms = (", ".join(filter(None, (f.result().get(name) for f in each))) for each in (bugs, twins))
+            alarms = ", ".join(filter(None, [ours(name, False), alarms]))
+            print(f"{name:<30}{ours(name, True) or 'MISSED':<20}{found or 'nothing':<30}{alarms and f'twin: {alarms}'}")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ Checker::Checker(Inspection& inspection, unsigned number, Watch& watch, __kk::Wo
       memory_(inspection.setting),
       replayer_(inspection.setting.rehearsal, worker) {
     watch.is_unsettled = false;
+    std::fill_n(watch.last_atomics, 1024, Watch::Atomic{});
     watch.has_fences = inspection.setting.has_fences;
     watch.checker = this;
     watch.access = [](Watch* watch, Address address, Address size, Kind kind, Address pc) {
@@ -223,8 +224,7 @@ void Checker::check_shared(const Access& access, SharedArray& array) {
         is_unwritten &= cell.first < clock.block_start;
         if (kind == write ? overwrite(clock, cell, access.mark) : share(clock, cell, access.mark, kind)) continue;
         History& history = shadow.history(index, clock);
-        const Verdict verdict =
-            history.add(access.mark, whole_cell, [&](Mark mark) { return order_.follows(mark, order_); });
+        const Verdict verdict = history.add(access.mark, whole_cell, [&](Mark mark) { return follows(access, mark); });
         judge(access, verdict, array.range.begin + index * shadow.granule, shadow.granule);
     }
     if (!is_unwritten || doubt_.mark || has_found()) return;
@@ -235,7 +235,7 @@ void Checker::check_shared(const Access& access, SharedArray& array) {
 void Checker::check_global(const Access& access, GlobalShadow& shadow) {
     const Clock& clock = watch_.clock;
     const Kind kind = as_stored(access.kind);
-    const auto follows = [&](Mark mark) { return order_.follows(mark, inspection_.checker_of(mark).order_); };
+    const auto comes_after = [&](Mark mark) { return follows(access, mark); };
     const Address end = access.address + access.size;
     for (Address address = access.address, size; address < end && !has_found(); address += size) {
         const Address cell = (address - shadow.begin) / shadow.granule,
@@ -255,9 +255,18 @@ void Checker::check_global(const Access& access, GlobalShadow& shadow) {
             continue;
         Verdict verdict;
         const Bytes bytes = is_whole ? whole_cell : ((1u << size) - 1) << start;
-        shadow.with_history(cell, [&](History& history) { verdict = history.add(access.mark, bytes, follows); });
+        shadow.with_history(cell, [&](History& history) { verdict = history.add(access.mark, bytes, comes_after); });
         judge(access, verdict, address, size);
     }
+}
+
+bool Checker::follows(const Access& access, Mark mark) const {
+    if (order_.follows(mark, inspection_.checker_of(mark).order_)) return true;
+    // Whoever draws a counter's last ticket may reset it: its own atomic has come after all the others.
+    if (access.kind != write || kind_of(mark) == read || kind_of(mark) == write) return false;
+    return std::any_of(watch_.last_atomics, watch_.last_atomics + 1024, [&](const Watch::Atomic& own) {
+        return own.address == access.address && watch_.clock.is_in_block(own.mark) && order_.follows(own.mark, order_);
+    });
 }
 
 void Checker::judge(const Access& access, Verdict verdict, Address address, Address size) {

@@ -53,6 +53,7 @@ private:
     void on_access(Access access);
     void check_shared(const Access& access, SharedArray& array);
     void check_global(const Access& access, GlobalShadow& shadow);
+    bool follows(const Access& access, Mark mark) const;
     void judge(const Access& access, Verdict verdict, Address address, Address size);
     void remember(const Access& access, const Place& place);
     void forget_sites();

@@ -13,7 +13,7 @@ constexpr std::size_t marks_bytes = page_cells * sizeof(Mark), most_spare_bytes 
 
 // Never destroyed: a launch may outlive the destructors of static objects.
 struct Spares {
-    std::mutex mutex;
+    bool is_locked = false;
     std::vector<Mark*> marks;
 }& spares = *new Spares;
 
@@ -21,7 +21,7 @@ void* or_throw(void* memory) { return memory ? memory : throw std::bad_alloc(); 
 
 Mark* take_marks() {
     void* memory = nullptr;
-    if (const std::lock_guard lock(spares.mutex); !spares.marks.empty()) {
+    if (const Locked locked(spares.is_locked); !spares.marks.empty()) {
         memory = spares.marks.back();
         spares.marks.pop_back();
     }
@@ -43,7 +43,7 @@ void spread(std::vector<T>& items, unsigned factor) {
 }  // namespace
 
 void release_spare_marks() {
-    const std::lock_guard lock(spares.mutex);
+    const Locked locked(spares.is_locked);
     for (Mark* marks : spares.marks) std::free(marks);
     spares.marks = {};
 }
@@ -54,17 +54,19 @@ GlobalShadow::GlobalShadow(Address begin, Address end, unsigned granule)
       pages(static_cast<Page*>(or_throw(std::calloc((end - begin) / granule / page_cells + 1, sizeof(Page))))) {}
 
 GlobalShadow::~GlobalShadow() {
-    const std::lock_guard lock(spares.mutex);
+    const Locked locked(spares.is_locked);
     for (Page* page : used_) give_back(page->first), give_back(page->second), std::free(page->histories);
     std::free(pages);
 }
 
-GlobalShadow::Locked::Locked(Page& page) : page(page) {
-    while (__atomic_test_and_set(&page.is_locked, __ATOMIC_ACQUIRE)) std::this_thread::yield();
+Locked::Locked(bool& flag) : flag_(flag) {
+    while (__atomic_test_and_set(&flag, __ATOMIC_ACQUIRE))
+        for (unsigned spins = 1; __atomic_load_n(&flag, __ATOMIC_RELAXED); ++spins)
+            if (spins % 4096 == 0) std::this_thread::yield();
 }
 
 void GlobalShadow::note(Page& page, std::size_t bytes) {
-    const std::lock_guard lock(mutex_);
+    const Locked locked(is_locked_);
     if (!page.first) used_.push_back(&page);
     bytes_ += bytes;
 }
@@ -73,7 +75,7 @@ bool GlobalShadow::grow(Address cell, bool wants_second) {
     Page& page = pages[cell / page_cells];
     Mark*& part = load(page.first) && wants_second ? page.second : page.first;
     if (load(part)) return false;
-    const Locked locked(page);
+    const Locked locked(page.is_locked);
     if (!part) note(page, marks_bytes), __atomic_store_n(&part, take_marks(), __ATOMIC_RELEASE);
     return true;
 }

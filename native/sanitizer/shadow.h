@@ -2,12 +2,21 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "sanitizer/history.h"
 
 namespace kk::sanitizer {
+
+// Held for a few instructions by many workers, where a mutex would put them to sleep.
+class Locked {
+public:
+    explicit Locked(bool& flag);
+    ~Locked() { __atomic_clear(&flag_, __ATOMIC_RELEASE); }
+
+private:
+    bool& flag_;
+};
 
 // Of memory that all workers share. It takes room only for the pages that are touched.
 class GlobalShadow {
@@ -23,7 +32,7 @@ public:
     template <class Change>
     void with_history(Address cell, Change change) {
         Page& page = pages[cell / page_cells];
-        const Locked locked(page);
+        const Locked locked(page.is_locked);
         History& history = open(page, cell % page_cells);
         change(history);
         const Mark only = history.only_mark();
@@ -37,16 +46,10 @@ public:
     Page* const pages;
 
 private:
-    struct Locked {
-        explicit Locked(Page& page);
-        ~Locked() { __atomic_clear(&page.is_locked, __ATOMIC_RELEASE); }
-        Page& page;
-    };
-
     History& open(Page& page, unsigned index);
     void note(Page& page, std::size_t bytes);
 
-    std::mutex mutex_;
+    bool is_locked_ = false;
     std::vector<Page*> used_;
     std::size_t bytes_ = 0;
 };

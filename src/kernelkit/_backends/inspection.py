@@ -32,7 +32,7 @@ class Access(NamedTuple):
     block: tuple[int, int, int]
     thread: tuple[int, int, int]
     kind: str  # empty if it is no access to memory
-    line: tuple[str, int] | None  # the label of a source in the unit, and a line of it
+    lines: list[tuple[str, int]]  # its own and its callers', each with the label of a source in the unit
 
 
 class Finding(NamedTuple):

@@ -103,7 +103,9 @@ __global__ void constant_index(ARGUMENTS) {
 
 __global__ void misaligned_vector(ARGUMENTS) {
     POSITION;
-    if (i < 40) y[i] = reinterpret_cast<const int4*>(x + (BUG ? 2 : 4))[i].w;  // here
+    if (i >= 40) return;
+    const int4 four = reinterpret_cast<const int4*>(x + (BUG ? 2 : 4))[i];  // here
+    y[i] = four.x + four.y + four.z + four.w;
 }
 
 __global__ void misaligned_word(ARGUMENTS) {

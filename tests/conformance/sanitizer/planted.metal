@@ -116,7 +116,9 @@ kernel void constant_index(ARGUMENTS) {
 
 kernel void misaligned_vector(ARGUMENTS) {
     POSITION;
-    if (i < 40) y[i] = reinterpret_cast<const device int4*>(x + (BUG ? 2 : 4))[i].w;  // here
+    if (i >= 40) return;
+    const int4 four = reinterpret_cast<const device int4*>(x + (BUG ? 2 : 4))[i];  // here
+    y[i] = four.x + four.y + four.z + four.w;
 }
 
 kernel void misaligned_word(ARGUMENTS) {

@@ -22,7 +22,7 @@ BUGS = {
     "shared_column": (BOUNDS, "the index 16 for tile (int[16])"),
     "shared_into_its_neighbour": (BOUNDS, "at index 128, and its length is 128"),
     "too_little_dynamic_shared": (BOUNDS, "at index 128, and its length is 128"),
-    "local_index": (BOUNDS, "the index 4 for counts (int[4])"),
+    "local_index": (BOUNDS, "counts"),
     "local_through_a_pointer": (BOUNDS, "the local array values at index 8, and its length is 8"),
     "constant_index": (BOUNDS, "the index 4 for "),
     "misaligned_vector": ("misaligned", "8 past a multiple of 16"),

@@ -192,3 +192,28 @@ def test_the_line_is_the_users_own_in_an_included_file(tmp_path):
     (tmp_path / "main.cu").write_text('#include "helper.cuh"\n__global__ void k(int* y) { bump(y); }\n')
     fault = fault_of(kk.kernel(tmp_path / "main.cu"), np.zeros(4, "i4"))
     assert fault.line == 3 and "helper.cuh:3:" in str(fault) and "atomicAdd(y + 9, 1);" in str(fault)
+    assert str(fault).endswith(f"called from {tmp_path / 'main.cu'}:2")
+
+
+def test_arguments_that_share_memory_keep_their_distance(device):
+    kernel = kk.kernel("__global__ void k(const int* a, const int* b, long long* y) { *y = b - a; }")
+    torch = pytest.importorskip("torch")
+    x, y = torch.zeros(8, dtype=torch.int32, device=str(device)), kk.zeros(1, "i8", device=device)
+    for other, distance in [(x, 0), (x[3:], 3)]:
+        kernel(x, other, y, threads=1, block=1)
+        assert y.numpy()[0] == distance
+
+
+def test_an_empty_array_as_the_end_of_another():
+    kernel = kk.kernel("__global__ void k(const int* first, const int* end, long long* y) { *y = end - first; }")
+    x = np.zeros(9, "i4")
+    kernel(x[:8], np.ndarray(0, "i4", x, offset=32), y := np.zeros(1, "i8"), threads=1, block=1)
+    assert y[0] == 8
+
+
+def test_a_metal_kernel_of_mlx_counts_lines_as_its_user_does():
+    kernel = kk.integrations.mlx.metal_kernel("mine", ["x"], ["y"], header="// one\n", source="\ny[0] = x[8];")
+    geometry = {"grid": (1, 1, 1), "threadgroup": (1, 1, 1)}
+    with pytest.raises(kk.KernelFault, match=r"<source of mine>:2: .* reads x\[8\]") as caught:
+        kernel(inputs=[np.ones(8, "f4")], output_shapes=[(1,)], output_dtypes=[np.float32], **geometry)
+    assert caught.value.line == 2

@@ -8,7 +8,7 @@ import kernelkit as kk
 HEAD = """#include <cooperative_groups.h>
 namespace cg = cooperative_groups;
 __global__ void run(int* y, int* flags) {
-    __shared__ int s[128], one;
+    __shared__ __align__(8) int s[128], one;
     const int t = threadIdx.x, lane = t % 32, i = blockIdx.x * 128 + t;
 """
 LAST_BLOCK = """
@@ -46,6 +46,12 @@ FREE_OF_RACES = {
         if (t == 0) { while (!atomicAdd(&one, 0)) {} y[i] = s[0]; }""",
     "all fence, then a barrier": LAST_BLOCK % "__threadfence(); __syncthreads();",
     "a barrier, then one fences": LAST_BLOCK % "__syncthreads(); if (t == 0) __threadfence();",
+    "the last ticket resets its counter": "if (t == 0 && atomicAdd(flags, 1) == gridDim.x - 1) *flags = 0;",
+    "an object with virtual functions": """struct One { __device__ virtual int get() { return 1; } };
+        __shared__ One* volatile object;
+        if (t == 0) object = new (s) One;
+        __syncthreads();
+        y[i] = object->get();""",
     "a chain of blocks": CHAIN % "__threadfence();",
 }
 RACES = {
@@ -63,6 +69,7 @@ RACES = {
     "a volatile and a plain access": "if (t == 0) *(volatile int*)y = 1; if (t == 1) flags[blockIdx.x] = *y;",
     "one fences, then a barrier": LAST_BLOCK % "if (t == 0) __threadfence(); __syncthreads();",
     "all fence, with no barrier": LAST_BLOCK % "__threadfence();",
+    "the first ticket resets its counter": "if (t == 0 && atomicAdd(flags, 1) == 0) *flags = 0;",
     "a chain without fences": CHAIN % "",
     "many read, and the first writes": "flags[1] = y[0]; __syncthreads(); if (i == 128 * gridDim.x - 1) y[0] = 1;",
 }

@@ -23,8 +23,9 @@ LIBRARY = {
     "factor.h": "#define FACTOR 2",
     "slow.cu": """#include "factor.h"
         __global__ void slow(const float* x, float* y) {
-            for (volatile int i = 0; i < 300000; i = i + 1) {}
-            y[threadIdx.x] = FACTOR * x[threadIdx.x];
+            unsigned state = threadIdx.x + 1;  // it never becomes 0, which no compiler knows
+            for (int i = 0; i < 300000; ++i) state ^= state << 13, state ^= state >> 17, state ^= state << 5;
+            y[threadIdx.x] = state ? FACTOR * x[threadIdx.x] : 0;
         }""",
     "fast.cu": "__global__ void fast(const float* x, float* y) { y[threadIdx.x] = 2 * x[threadIdx.x]; }",
     "shipped.py": """

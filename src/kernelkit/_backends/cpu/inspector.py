@@ -29,9 +29,9 @@ class CpuInspector:
         function: _native.CpuFunction,
         locate: int,
         details: Mapping[str, Any],
-        line_at: Callable[[int], Line | None],
+        lines_at: Callable[[int], list[Line]],
     ) -> None:
-        self._function, self._locate, self._details, self._line_at = function, locate, details, line_at
+        self._function, self._locate, self._details, self._lines_at = function, locate, details, lines_at
         self.shadow_bytes = self.replayed_blocks = 0
         self.could_rehearse = details["mode"] == "loop"
         self._rehearsal: tuple[int, ...] = ()
@@ -68,14 +68,15 @@ class CpuInspector:
         finally:
             _native.set_inspection(self._function, None)
             self.shadow_bytes, self.replayed_blocks = inspection.shadow_bytes, inspection.replayed_blocks
+            del inspection  # or a fault's traceback would keep its memory
         return None
 
     def _read(self, problem: _native.Problem, mine: Any, other: Any, *figures: Any) -> Finding:
         address, size, name, begin, length, *extents = figures
 
         def access(block: int, rank: int, kind: int, pc: int) -> Access:
-            line = self._line_at(pc - 1) if pc else None  # within the call of the hook
-            return Access(_position(block, *extents[:2]), _position(rank, *extents[2:]), _KINDS.get(kind, ""), line)
+            lines = self._lines_at(pc - 1) if pc else []  # within the call of the hook
+            return Access(_position(block, *extents[:2]), _position(rank, *extents[2:]), _KINDS.get(kind, ""), lines)
 
         array = range(begin, begin + length) if begin else None
         return Finding(problem.name, access(*mine), other and access(*other), address, size, name, array)

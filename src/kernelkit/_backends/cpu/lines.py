@@ -37,10 +37,13 @@ def _calls(entry: Any, address: int) -> Iterator[tuple[int, int]]:
                 yield child.attributes["DW_AT_call_file"].value, child.attributes["DW_AT_call_line"].value
 
 
-def source_line(binary: bytes, entry: str, distance: int, labels: Collection[str]) -> Line | None:
-    """Of the instruction at `distance` from `entry`, in one of the labelled files. It takes ELF, with line tables."""
+def source_lines(binary: bytes, entry: str, distance: int, labels: Collection[str]) -> list[Line]:
+    """Of the instruction at `distance` from `entry`, and then of the inlined calls that lead there.
+
+    Only the labelled files count. It takes ELF, with line tables.
+    """
     if not binary.startswith(b"\x7fELF") or b".debug_line" not in binary:
-        return None
+        return []
     from elftools.elf.elffile import ELFFile
 
     library = ELFFile(io.BytesIO(binary))
@@ -51,14 +54,13 @@ def source_line(binary: bytes, entry: str, distance: int, labels: Collection[str
         files = dict(enumerate(_labels_of(program, labels), start=program["version"] < 5))
         for row in (each.state for each in program.get_entries() if each.state):
             if previous and previous.address <= address < row.address:
-                if (label := files[previous.file]) and previous.line:
-                    return label, previous.line
-                calls = ((files[file], line) for file, line in _calls(unit.get_top_DIE(), address))
-                return next(((label, line) for label, line in calls if label and line), nearest)
+                places = [(previous.file, previous.line), *_calls(unit.get_top_DIE(), address)]
+                lines = [(label, line) for file, line in places if (label := files[file]) and line]
+                return list(dict.fromkeys(lines)) or ([nearest] if nearest else [])
             previous = None if row.end_sequence else row
             if row.end_sequence or (files[row.file] and row.line):
                 nearest = None if row.end_sequence else (files[row.file] or "", row.line)
-    return None
+    return []
 
 
 def _labels_of(program: Any, labels: Collection[str]) -> Iterator[str | None]:

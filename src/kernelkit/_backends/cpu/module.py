@@ -12,7 +12,7 @@ from contextlib import suppress
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._backends.cpu.inspector import CpuInspector, Found
-from kernelkit._backends.cpu.lines import Line, source_line
+from kernelkit._backends.cpu.lines import Line, source_lines
 from kernelkit.errors import CompileError, KernelFault, LaunchError, OutOfMemoryError
 
 Index = tuple[int, int, int]
@@ -69,8 +69,8 @@ class CpuModule(base.Module):
     def function(self, kernel: base.CompiledKernel, name: str) -> base.Function:
         entry, files = self.address(kernel.symbol), kernel.details["files"]
 
-        def line_at(pc: int) -> Line | None:
-            return source_line(self._binary, kernel.symbol, pc - entry, files)
+        def lines_at(pc: int) -> list[Line]:
+            return source_lines(self._binary, kernel.symbol, pc - entry, files)
 
         def describe(
             failure: str, block: Index, thread: Index | None, pc: int, address: int, text: str, file: str, line: int
@@ -88,7 +88,7 @@ class CpuModule(base.Module):
                 if failure == "assert"
                 else ("out-of-bounds", f"used a bad or misaligned address ({address:#x})")
             )
-            place = line_at(pc) if pc else (file, line) if line else None
+            place = next(iter(lines_at(pc)), None) if pc else (file, line) if line else None
             who = f"thread {thread} of block {block}" if thread else f"a thread of block {block}"
             where = (
                 f" at {files.get(place[0], place[0])}:{place[1]}"
@@ -104,7 +104,9 @@ class CpuModule(base.Module):
         mode = getattr(_native.CpuMode, kernel.details["mode"])
         native = _native.CpuFunction(self, self.address("__kk_prepare"), entry, mode, describe)
         is_sanitized = "thread_locals" in kernel.details
-        inspector = CpuInspector(native, self.address("__kk_locate"), kernel.details, line_at) if is_sanitized else None
+        inspector = (
+            CpuInspector(native, self.address("__kk_locate"), kernel.details, lines_at) if is_sanitized else None
+        )
         return base.Function(native, kernel.max_threads, self._limits.max_shared_bytes - kernel.shared_bytes, inspector)
 
     def variable(self, variable: base.CompiledVariable) -> base.Allocation:

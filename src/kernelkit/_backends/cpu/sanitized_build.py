@@ -50,7 +50,7 @@ class SanitizedBuild(Build):
 
     def __init__(self, toolchain: Toolchain, unit: Unit, options: base.Options, directory: str) -> None:
         super().__init__(toolchain, unit, options._replace(optimize=True, debug=False), directory)
-        self.flags += ["-O2", "-D__KERNELKIT_SANITIZE__", "-gdwarf-4", "-fno-optimize-sibling-calls"]
+        self.flags += ["-D__KERNELKIT_SANITIZE__", "-gdwarf-4", "-fno-optimize-sibling-calls"]
         self.flags += _CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS
         self._details: dict[str, Any] = {}
 

@@ -12,7 +12,7 @@ from kernelkit._backends.cpu.toolchain import IS_MACOS
 _MARGIN = 32 << 10  # as in native/sanitizer/memory_map.cpp
 _PREFIX = "_" * IS_MACOS
 _LIBRARY_CALL = re.compile(rf"^(\s+(?:callq?|bl)\s+{_PREFIX})(mem(?:cpy|move|set))\b", re.MULTILINE)
-_ACCESS_HOOK = re.compile(r"__tsan_(?:unaligned_)?(?:volatile_)?(?:read|write)\w*|__kk_(?:event|atomic|fence)\b")
+_ACCESS_HOOK = re.compile(r"__tsan_(?:unaligned_)?(?:volatile_)?(?:read|write|vptr)\w*|__kk_(?:event|atomic|fence)\b")
 _LAST_NAME = re.compile(r"(?=([1-9]\d*)([A-Za-z_]\w*))")
 
 

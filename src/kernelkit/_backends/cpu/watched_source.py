@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kernelkit._backends.cpu.preprocessed import Preprocessed
 from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import Edit, apply_edits, is_name
-from kernelkit._lang.uses import may_be_unary, occurrences
+from kernelkit._lang.uses import STEPS, may_be_unary, occurrences
 
 _NOT_ON_THE_STACK = {"static", "extern", "__shared__", "typedef", "using", "constexpr", "const", "volatile"}
 _BEFORE_A_BLOCK = {")", "const", "noexcept", "mutable", "else", "do", ";", "{", "}", ":"}
@@ -34,11 +34,19 @@ def _addresses(text: Preprocessed) -> Iterator[Edit]:
             yield text.replacing(index + 1, f"::__kk::sanitizer::decayed({texts[index + 1]}, 0)")
 
 
-def _subscripts(syntax: Syntax, name: int) -> int:
+def _subscripts(syntax: Syntax, name: int) -> tuple[int, int]:
+    """How many follow a name, and the token after them."""
     count, index = 0, name + 1
     while syntax.texts[index] == "[":
         count, index = count + 1, syntax.closing(index) + 1
-    return count
+    return count, index
+
+
+def _evades_the_compiler(syntax: Syntax, use: int, axes: int) -> bool:
+    """Whether its own check of an index does not cover this use. clang's lets `++` go one past the end."""
+    texts, (count, after) = syntax.texts, _subscripts(syntax, use)
+    is_step = texts[use - 1] in STEPS or texts[after] in STEPS
+    return texts[use - 2] != "sizeof" and (count < axes or texts[use - 1] == "&" or is_step)
 
 
 def _is_ordinary_block(syntax: Syntax, opening: int) -> bool:
@@ -71,7 +79,7 @@ def declared_names(syntax: Syntax, statement: range) -> list[int]:
 
 
 def _escaping_arrays(syntax: Syntax, start: int) -> tuple[list[int], int]:
-    """The local arrays of a statement that are used other than by subscripts, and the statement's end."""
+    """The local arrays of a statement that need margins, and the statement's end."""
     texts, scope = syntax.texts, syntax.enclosing(start)
     statement = syntax.before(range(start, len(texts) - 1), ";", "}")
     names = declared_names(syntax, statement) if texts[statement.stop] == ";" else []
@@ -84,10 +92,7 @@ def _escaping_arrays(syntax: Syntax, start: int) -> tuple[list[int], int]:
         uses = occurrences(syntax, range(statement.stop, syntax.closing(scope)), texts[name])
         if any(texts[use - 2] == "decltype" for use in uses):
             continue  # it would see our reference
-        axes = _subscripts(syntax, name)
-        if any(
-            texts[use - 2] != "sizeof" and (_subscripts(syntax, use) < axes or texts[use - 1] == "&") for use in uses
-        ):
+        if any(_evades_the_compiler(syntax, use, _subscripts(syntax, name)[0]) for use in uses):
             found.append(name)
     return found, statement.stop
 

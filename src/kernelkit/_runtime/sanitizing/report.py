@@ -18,7 +18,10 @@ _VERBS = {"read": "reads", "write": "writes", "atomic write": "atomically writes
 _PROBLEMS = {
     "outside": ("out-of-bounds", "an access out of bounds"),
     "bad_index": ("out-of-bounds", "an index out of bounds"),
-    "read_only": ("out-of-bounds", "a write to memory that was passed as read-only"),
+    "read_only": (
+        "out-of-bounds",
+        "a write to a const or read-only argument, which is neither ordered nor copied back",
+    ),
     "bad_free": ("out-of-bounds", "a bad free"),
     "misaligned": ("misaligned", "a misaligned access"),
     "uninitialized": ("uninitialized", "a use of memory that nothing has written"),
@@ -62,7 +65,9 @@ def _part_of(name: str, extent: range, address: int, size: int) -> str:
     offset = address - extent.start
     if offset % size or len(extent) % size:
         return f"{size} bytes at byte {offset} of {name}, whose size is {len(extent)} bytes"
-    return f"{name} at index {offset // size}, and its length is {len(extent) // size} elements of {size} bytes"
+    if (offset, size) == (0, len(extent)):
+        return name
+    return f"{name} at index {offset // size}, and its length is {len(extent) // size}, in {size}-byte steps"
 
 
 class _Report:
@@ -70,14 +75,17 @@ class _Report:
         self.finding, self.unit, self.arrays = finding, unit, arrays
 
     def text_at(self, access: Access) -> str:
-        return self.unit.sources[access.line[0]].line_text(access.line[1]).strip() if access.line else ""
+        return "".join(self.unit.sources[label].line_text(line).strip() for label, line in access.lines[:1])
 
     def line(self, access: Access, action: str) -> str:
         """One thread's part, with its source line."""
         who = f"thread {access.thread} of block {access.block} {action}"
-        if not access.line:
+        if not access.lines:
             return f"  {who}"
-        return f"  {self.unit.sources[access.line[0]].name}:{access.line[1]}: {who}\n      {self.text_at(access)}"
+        own, *callers = (f"{self.unit.sources[label].name}:{line}" for label, line in access.lines)
+        return f"  {own}: {who}\n      {self.text_at(access)}" + "".join(
+            f"\n    called from {each}" for each in callers
+        )
 
     def target(self, size: int) -> str:
         finding, address = self.finding, self.finding.address
@@ -142,6 +150,7 @@ def fault_for(finding: Finding, kernel: str, unit: Unit, arrays: Sequence[Array]
     if finding.problem == "too_long":
         return UnsupportedError(f"{kernel}: the sanitizer can follow 268 million blocks and barriers on one core")
     kind, headline, lines = _Report(finding, unit, arrays).parts()
-    block, thread, _, line = finding.access
+    block, thread, _, lines_of_source = finding.access
+    line = lines_of_source[0][1] if lines_of_source else None
     message = "\n".join([f"{kernel}: {headline}", *lines])
-    return KernelFault(message, kind=kind, line=line[1] if line else None, block=block, thread=thread)
+    return KernelFault(message, kind=kind, line=line, block=block, thread=thread)

@@ -51,13 +51,17 @@ def _touch(a: range, b: range) -> bool:
     return a.start <= b.stop and b.start <= a.stop
 
 
-def _groups(views: Mapping[int, View], written: Collection[int]) -> list[list[int]]:
-    """Views stay together where a write through one shows in another."""
+def _is_end(a: View, b: View) -> bool:
+    return a._device is b._device and bool(a._place.allocation.address) and not (a._layout.nbytes and b._layout.nbytes)
+
+
+def _groups(views: Mapping[int, View]) -> list[list[int]]:
+    """Views that share elements stay together, since a kernel may compare them. So does an empty one, as an end."""
     group_of = {key: [key] for key in views}
     reaches = {key: _reach([view]) for key, view in views.items()}
     for a, b in combinations(views, 2):
-        is_possible = (a in written or b in written) and group_of[a] is not group_of[b]
-        if is_possible and _touch(reaches[a], reaches[b]) and overlap(views[a], views[b]) != "none":
+        is_near = group_of[a] is not group_of[b] and _touch(reaches[a], reaches[b])
+        if is_near and (overlap(views[a], views[b]) != "none" or _is_end(views[a], views[b])):
             joined = group_of[a] + group_of[b]
             group_of.update(dict.fromkeys(joined, joined))
     return [group for key, group in group_of.items() if group[0] == key]
@@ -71,7 +75,7 @@ class Twins:
         self._windows: list[base.HostBytes] = []
         self._copied: list[int] = []
         self.views: dict[int, View] = {}
-        groups = [(group, _reach([views[key] for key in group])) for group in _groups(views, written)]
+        groups = [(group, _reach([views[key] for key in group])) for group in _groups(views)]
         for group, reach in groups:
             is_crowded = any(other is not group and len(its) > _SMALL and _touch(its, reach) for other, its in groups)
             is_worth_moving = len(reach) <= (_MOST_MOVED_APART if is_crowded else _SMALL)

@@ -36,6 +36,7 @@ _TILE_CORRECTIONS = {
     "threadgroups_per_grid": "= kk_tile.all_groups",
 }
 _MAIN_FILE = "<source>"
+_PLACE = re.compile(rf"{_MAIN_FILE}:(\d+)")
 _QUOTATION = re.compile(rf"{_MAIN_FILE}:(?P<line>\d+)(?P<message>.*)(?P<text>\n    .*)?")
 
 
@@ -122,6 +123,12 @@ class Generated:
     def _quotation(self, found: re.Match[str]) -> str:
         file, line, text = self._place(int(found["line"]))
         return f"{file}:{line}{found['message']}" + f"\n    {text.strip()}" * bool(found["text"])
+
+    def relocate(self, fault: errors.KernelFault) -> None:
+        message = str(fault)
+        if fault.line and f"{_MAIN_FILE}:{fault.line}" in message:
+            fault.line = self._place(fault.line)[1]
+        fault.args = (_PLACE.sub(lambda found: "{}:{}".format(*self._place(int(found[1]))), message),)
 
     def relocated(self, error: errors.CompileError | errors.UnsupportedError) -> errors.Error:
         """The error, with lines counted in `source` and `header` as the user gave them."""

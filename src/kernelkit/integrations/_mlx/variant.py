@@ -77,6 +77,9 @@ class Variant:
             return self.kernel(*arguments, threads=threads, block=group, device=device, stream=stream)
         except (errors.CompileError, errors.UnsupportedError) as error:
             raise self.generated.relocated(error) from None
+        except errors.KernelFault as fault:
+            self.generated.relocate(fault)
+            raise
         except (errors.ArgumentError, errors.LaunchError) as error:
             if isinstance(error, errors.ArgumentError) or size <= _ALWAYS_FITS or self._form.most_threads:
                 raise type(error)(str(error).removeprefix(f"{self.generated.function}: ")) from error.__cause__

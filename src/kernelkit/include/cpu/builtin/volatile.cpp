@@ -8,6 +8,8 @@ extern "C" {
 
 void __kk_before_volatile();
 
+void __tsan_vptr_read(void**) {}
+void __tsan_vptr_update(void**, void*) {}
 void __tsan_read_range(void*, unsigned long) {}
 void __tsan_write_range(void*, unsigned long) {}
 void* __tsan_memcpy(void* to, const void* from, unsigned long size) { return __builtin_memcpy(to, from, size); }

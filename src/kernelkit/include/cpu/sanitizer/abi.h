@@ -92,6 +92,11 @@ struct Watch {
     void* checker;
     void (*access)(Watch*, Address, Address size, Kind, Address pc);
     void (*event)(Watch*, Event, Address, Address, const char*, Address pc);
+
+    struct Atomic {
+        Address address;
+        Mark mark;
+    } last_atomics[1024];  // each thread's latest that reads and writes
 };
 
 constexpr Address arena_bytes = 1ul << 30, sites_offset = 1ul << 20, most_code_bytes = 1ul << 24;

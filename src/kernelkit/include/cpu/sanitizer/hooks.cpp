@@ -64,6 +64,8 @@ __KK_HOOK_INLINE void check(Address address, unsigned size, Address pc) {
 
 template <Kind kind>
 __attribute__((noinline)) void check_atomic(Address address, unsigned size, Address pc) {
+    if (kind == update || kind == compare_and_swap)
+        watch()->last_atomics[watch()->clock.rank >> rank_shift] = {address, watch()->clock.now() | update};
     // With fences about, it may order other accesses.
     if (watch()->has_fences) watch()->access(watch(), address, size, kind, pc);
     else check<kind>(address, size, pc);
@@ -142,6 +144,8 @@ ACCESSES(4)
 ACCESSES(8)
 ACCESSES(16)
 
+void __tsan_vptr_read(void** table) { check_range(table, sizeof *table, read, CALLER); }
+void __tsan_vptr_update(void** table, void*) { check_range(table, sizeof *table, write, CALLER); }
 void __tsan_read_range(void* address, Address size) { check_range(address, size, read, CALLER); }
 void __tsan_write_range(void* address, Address size) { check_range(address, size, write, CALLER); }
 void* __tsan_memcpy(void* to, const void* from, Address size) { return checked_move(to, from, size, CALLER); }
