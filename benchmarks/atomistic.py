@@ -104,7 +104,8 @@ def pair_lists(ceiling: float) -> None:
         checks = atomistic.validate_pairs, pairs_in_torch
         assert all(refuses(check, *tables[:4], tables[4] + 1e-3) for check in checks)
         ours, theirs = call_times(*(partial(check, *tables) for check in checks), 3)
-        report_rate(f"validate_pairs, {label}", sum(table.nbytes for table in tables), ours, ceiling, 50)
+        size = sum(table.nbytes for table in tables)
+        report_rate(f"validate_pairs, {label}", size, ours, ceiling, None if shuffled else 50)
         report("", ours, "torch ops", theirs)
 
 

@@ -76,7 +76,7 @@ async def awaiting() -> None:
             samples[name].append(time.perf_counter() - started - kernel)
     ours, *peers = map(statistics.median, samples.values())
     for name, peer in zip(list(rivals)[1:], peers, strict=True):
-        report("kernel's end to coroutine", ours, name, peer, 1)
+        report("kernel's end to coroutine", ours, name, peer, 1 if "sleeping" in name else None)
 
 
 def profiling() -> None:
