@@ -22,6 +22,7 @@ NAMES = (
     "convolution",
     "atomistic",
     "recurrent",
+    "prompts",
     "streams",
     "stress",
     "tuning",

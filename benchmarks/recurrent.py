@@ -74,12 +74,12 @@ def gated_delta_fused(batch: int, tokens: int, peers: bool = True) -> dict[str, 
     return calls | (fla(q=q, k=k, v=v, g=a, beta=b, state=state, **gates) if peers else {})
 
 
-def selective_state_update() -> Callable[..., Any]:
-    """Without mamba_ssm's __init__.py, which imports a compiled module that this kernel does not need."""
+def from_mamba_ssm(module: str, name: str) -> Callable[..., Any]:
+    """Without its __init__.py, which imports a compiled module that the Triton kernels do not need."""
     if "mamba_ssm" not in sys.modules and (found := importlib.util.find_spec("mamba_ssm")):
         sys.modules["mamba_ssm"] = package = types.ModuleType("mamba_ssm")
         package.__path__ = list(found.submodule_search_locations or ())
-    return importlib.import_module("mamba_ssm.ops.triton.selective_state_update").selective_state_update
+    return getattr(importlib.import_module(f"mamba_ssm.ops.triton.{module}"), name)
 
 
 def mamba2_scan(batch: int, tokens: int, peers: bool = True) -> dict[str, Call]:
@@ -89,7 +89,7 @@ def mamba2_scan(batch: int, tokens: int, peers: bool = True) -> dict[str, Call]:
     A, state = -A.exp(), random(batch, HEADS, P, N, dtype="float32")
     calls = {"ours": partial(ops.mamba2_scan, x, dt, A, B, C, D=D, dt_bias=dt_bias, state=state, state_out=state)}
     if peers:
-        theirs, update = state.clone(), selective_state_update()
+        theirs, update = state.clone(), from_mamba_ssm("selective_state_update", "selective_state_update")
         inputs = x[:, 0], dt[:, 0, :, None].expand(-1, -1, P), A[:, None, None].expand(-1, P, N), B[:, 0], C[:, 0]
         by_head = {"D": D[:, None].expand(-1, P), "dt_bias": dt_bias[:, None].expand(-1, P)}
         calls["mamba_ssm"] = lambda: (update(theirs, *inputs, **by_head, dt_softplus=True), theirs)

@@ -161,6 +161,7 @@ void Runner::run_range(std::uint64_t first, std::uint64_t count) {
     const std::uint64_t row = first / job.grid.x;
     block = {unsigned(first % job.grid.x), unsigned(row % job.grid.y), unsigned(row / job.grid.y)};
     while (count--) {
+        ++worker_.blocks_begun;
         if (!checker_) run_block();
         else if (!checker_->start_block()) run_block(), checker_->end_block();
         if (++block.x < job.grid.x) continue;

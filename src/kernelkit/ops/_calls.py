@@ -22,6 +22,13 @@ _PLANS_KEPT = 512
 _LARGEST_FLOAT32, _LEAST_NORMAL_FLOAT32 = (2 - 2**-23) * 2.0**127, 2.0**-126
 
 Plan = TypeVar("Plan")
+_all_plans: list[dict[Hashable, Any]] = []
+
+
+def forget_plans() -> None:
+    """For tests and benchmarks that change how calls are planned."""
+    for plans in _all_plans:
+        plans.clear()
 
 
 def memoised(planner: Callable[..., Plan], forward_only: str | None = None) -> Callable[..., Plan]:
@@ -29,6 +36,7 @@ def memoised(planner: Callable[..., Plan], forward_only: str | None = None) -> C
     plans: dict[Hashable, Plan] = {}
     plans_for_mlx: dict[Hashable, Plan] = {}  # apart, so that only such calls pay for their extra check
     fingerprint = kk.fingerprint
+    _all_plans.extend((plans, plans_for_mlx))
 
     def plan_for(*values: Any) -> Plan:
         try:

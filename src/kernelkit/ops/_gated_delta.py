@@ -1,10 +1,11 @@
-"""The gated delta rule, token by token. Both ops run one kernel: the fused one reads its inputs where they lie."""
+"""The gated delta rule. Both ops run the same kernels: the fused one reads its inputs where they lie."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from kernelkit.ops._calls import Arguments, Operand, forward_only
+from kernelkit.ops._chunked import ChunkedScan, Inputs, suits
 from kernelkit.ops._scans import Scan, heads_sharing
 from kernelkit.ops._sequences import Options, Sequences
 
@@ -74,7 +75,9 @@ def gated_delta_fused(
 
 
 @forward_only("gated_delta")
-def _plan(q: Any, k: Any, v: Any, g: Any, beta: Any, scale: Any, l2norm: Any, eps: Any, *options: Any) -> Scan:
+def _plan(
+    q: Any, k: Any, v: Any, g: Any, beta: Any, scale: Any, l2norm: Any, eps: Any, *options: Any
+) -> Scan | ChunkedScan:
     arguments = Arguments("gated_delta")
     inputs = [
         arguments.array("q", q, "B T Hk Dk"),
@@ -89,7 +92,7 @@ def _plan(q: Any, k: Any, v: Any, g: Any, beta: Any, scale: Any, l2norm: Any, ep
 
 
 @forward_only("gated_delta_fused")
-def _plan_fused(packed: Any, ba: Any, dt_bias: Any, a_exp: Any, eps: Any, *given: Any) -> Scan:
+def _plan_fused(packed: Any, ba: Any, dt_bias: Any, a_exp: Any, eps: Any, *given: Any) -> Scan | ChunkedScan:
     arguments, options = Arguments("gated_delta_fused"), Options(*given)
     packed = arguments.array("packed", packed, "B T 2*Hk*Dk+Hv*Dv")
     if options.state is None:
@@ -115,7 +118,7 @@ def _as_heads(packed: Operand, heads: int, size: int) -> Operand:
 
 def _plan_rule(
     arguments: Arguments, inputs: list[Operand], scale: Any, l2norm: bool, eps: Any, options: Options
-) -> Scan:
+) -> Scan | ChunkedScan:
     """`inputs` are in the kernel's order."""
     v, fused = inputs[2], inputs[-1].given
     sharing = heads_sharing(arguments, "packed" if fused else "q", "Hv", "Hk")
@@ -124,7 +127,16 @@ def _plan_rule(
     sequences = Sequences(
         arguments, options, out_axes="B T Hv Dv", out_dtype=v.dtype, state_axes="Hv Dv Dk", state_dtype="float32"
     )
+    *by_token, dt_bias, a_exp = inputs
+    chunked = Inputs._make([*by_token, a_exp, dt_bias, arguments.optional("skips", None, "Hv")])
+    if suits(arguments, chunked, sequences):
+        flags = {"DELTA": True, "FUSED": fused, "L2NORM": l2norm}
+        return ChunkedScan(arguments, chunked, _for_chunks, (scale, eps), sequences, sharing, **flags)
     typed = dict(zip(("Tq", "Tk", "Tv", "Tg", "Tbeta", "Tbias", "Ta"), inputs, strict=True))
     return Scan(
         arguments, "gated_delta.metal", typed, (scale, eps), sequences, sharing, inputs[:2], L2NORM=l2norm, FUSED=fused
     )
+
+
+def _for_chunks(q: Any, k: Any, v: Any, g: Any, beta: Any, dt_bias: Any, a_exp: Any) -> tuple[Any, ...]:
+    return q, k, v, g, beta, a_exp, dt_bias, None

@@ -1,4 +1,4 @@
-"""The Mamba-2 scan, token by token."""
+"""The Mamba-2 scan."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from kernelkit.ops._calls import Arguments, forward_only
+from kernelkit.ops._chunked import ChunkedScan, Inputs, suits
 from kernelkit.ops._scans import Scan, heads_sharing
 from kernelkit.ops._sequences import Options, Sequences
 
@@ -52,7 +53,7 @@ def mamba2_scan(
 @forward_only("mamba2_scan")
 def _plan(
     x: Any, dt: Any, A: Any, B: Any, C: Any, D: Any, dt_bias: Any, lowest: Any, highest: Any, *options: Any
-) -> Scan:
+) -> Scan | ChunkedScan:
     arguments = Arguments("mamba2_scan")
     x = arguments.array("x", x, "B T H P")
     dt = arguments.array("dt", dt, "B T H")
@@ -67,6 +68,14 @@ def _plan(
     sequences = Sequences(
         arguments, Options(*options), out_axes="B T H P", out_dtype=x.dtype, state_axes="H P N", state_dtype="float32"
     )
+    as_delta = Inputs(C, B, x, dt, dt, A, dt_bias, D)
+    if suits(arguments, as_delta, sequences):
+        flags = {"DELTA": False, "FUSED": False, "L2NORM": False}
+        return ChunkedScan(arguments, as_delta, _for_chunks, (lowest, highest), sequences, sharing, **flags)
     inputs = {"Tx": x, "Tdt": dt, "TA": A, "TB": B, "TC": C, "TD": D, "Tbias": dt_bias}
     flags = {"HAS_D": D.given, "HAS_BIAS": dt_bias.given}
     return Scan(arguments, "mamba2_scan.metal", inputs, (lowest, highest), sequences, sharing, (B, C), **flags)
+
+
+def _for_chunks(x: Any, dt: Any, A: Any, B: Any, C: Any, D: Any, dt_bias: Any) -> tuple[Any, ...]:
+    return C, B, x, dt, None, A, dt_bias, D

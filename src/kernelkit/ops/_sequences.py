@@ -69,8 +69,9 @@ class Sequences:
         self._state_shape, self._state_dtype = state.shape, state.dtype
         self.all_states = arguments.flag("all_states", options.all_states)
         self._all_shape = (tokens, batch, *state.shape[1:])
+        self.count = arguments.sizes[each]
         #: The sequences that a kernel must run. Two more than there are hold any tokens outside `cu_seqlens`.
-        self.launched = arguments.sizes[each] + 2 * cu_seqlens.given
+        self.launched = self.count + 2 * cu_seqlens.given
         columns = cu_seqlens, indices, has_state
         self._has_options = self.all_states or any(each.given for each in (mask, *columns))
         self._is_strided = not all(each.in_c_order() for each in (self.out, state, state_out, mask, *columns))

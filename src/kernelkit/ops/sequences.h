@@ -9,7 +9,17 @@
 // Options are decided at run time, and the integers' width too, so none of them costs a compile. A kernel of a few
 // microseconds pays for every 64 bytes of arguments that it reads, though, so Sequences.trim can leave some out.
 #pragma once
-#include <metal_stdlib>
+
+// CUDA source includes this too.
+#ifdef __METAL_VERSION__
+#define IN_DEVICE device
+#define IN_CONSTANT constant
+#define SEQUENCE_FUNCTION inline
+#else
+#define IN_DEVICE
+#define IN_CONSTANT const
+#define SEQUENCE_FUNCTION __device__ inline
+#endif
 
 #ifndef SEQUENCE_OPTIONS
 #define SEQUENCE_OPTIONS 1  // 0 for a call with no mask, cu_seqlens, state_indices, has_state or all_states
@@ -43,14 +53,15 @@ struct SequenceLayout {
 };
 
 #if SEQUENCE_OPTIONS
-inline long integer_at(const device uchar* integers, constant Column& column, long index) {
+SEQUENCE_FUNCTION long integer_at(const IN_DEVICE unsigned char* integers, IN_CONSTANT Column& column, long index) {
     long offset = index * column.stride;
-    return column.bytes == 8 ? ((const device long*)integers)[offset] : long(((const device int*)integers)[offset]);
+    return column.bytes == 8 ? ((const IN_DEVICE long*)integers)[offset] : long(((const IN_DEVICE int*)integers)[offset]);
 }
 
 // Where packed sequence `number` begins. Whatever cu_seqlens holds, this is within the tokens or at their end.
-inline long boundary(constant SequenceLayout& layout, const device uchar* cu_seqlens, long number) {
-    return metal::clamp(integer_at(cu_seqlens, layout.cu_seqlens, number), 0L, layout.tokens);
+SEQUENCE_FUNCTION long boundary(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE unsigned char* cu_seqlens, long number) {
+    const long given = integer_at(cu_seqlens, layout.cu_seqlens, number);
+    return given < 0 ? 0 : given > layout.tokens ? layout.tokens : given;
 }
 #endif
 
@@ -63,7 +74,7 @@ struct Sequence {
     bool resumes;  // if not, it starts from zeros
 
     // Whether a token counts. One that does not gives 0 and leaves the state alone, and its inputs may hold anything.
-    bool is_real(constant SequenceLayout& layout, const device bool* mask, long token) const {
+    SEQUENCE_FUNCTION bool is_real(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE bool* mask, long token) const {
 #if SEQUENCE_OPTIONS
         return live && (!layout.masked || mask[batch * layout.mask[0] + token * layout.mask[1]]);
 #else
@@ -73,20 +84,20 @@ struct Sequence {
 
     // The state to start from, if it resumes. Its strides are layout.state[1], and so on.
     template <typename S>
-    const device S* first_state(constant SequenceLayout& layout, const device S* state, device S* state_out) const {
-        return (layout.in_place ? (const device S*)state_out : state) + row * layout.state[0];
+    SEQUENCE_FUNCTION const IN_DEVICE S* first_state(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE S* state, IN_DEVICE S* state_out) const {
+        return (layout.in_place ? (const IN_DEVICE S*)state_out : state) + row * layout.state[0];
     }
 
     // Where the last state goes, if it is live. Its strides are layout.state_out[1], and so on.
     template <typename S>
-    device S* last_state(constant SequenceLayout& layout, device S* state_out) const {
+    SEQUENCE_FUNCTION IN_DEVICE S* last_state(IN_CONSTANT SequenceLayout& layout, IN_DEVICE S* state_out) const {
         return state_out + row * layout.state_out[0];
     }
 
 #if SEQUENCE_OPTIONS
     // Where the state after a token goes, if all are kept. Its strides are layout.all_states[2], and so on.
     template <typename S>
-    device S* state_after(constant SequenceLayout& layout, device S* all_states, long token) const {
+    SEQUENCE_FUNCTION IN_DEVICE S* state_after(IN_CONSTANT SequenceLayout& layout, IN_DEVICE S* all_states, long token) const {
         return all_states + token * layout.all_states[0] + batch * layout.all_states[1];
     }
 #endif
@@ -94,8 +105,8 @@ struct Sequence {
 
 // `number` is below Sequences.launched. When sequences are packed, the two after the last are not live: they hold the
 // tokens before the first boundary and after the last, so that every result is written.
-inline Sequence find_sequence(long number, constant SequenceLayout& layout, const device uchar* cu_seqlens,
-                              const device uchar* state_indices, const device bool* has_state) {
+SEQUENCE_FUNCTION Sequence find_sequence(long number, IN_CONSTANT SequenceLayout& layout, const IN_DEVICE unsigned char* cu_seqlens,
+                              const IN_DEVICE unsigned char* state_indices, const IN_DEVICE bool* has_state) {
     Sequence sequence = {number, 0, layout.tokens, number, true, layout.state_given};
 #if SEQUENCE_OPTIONS
     sequence.live = number < layout.count;
@@ -103,7 +114,8 @@ inline Sequence find_sequence(long number, constant SequenceLayout& layout, cons
         sequence.batch = 0;
         if (number <= layout.count) sequence.begin = boundary(layout, cu_seqlens, number);
         if (number != layout.count) {
-            sequence.end = metal::max(sequence.begin, boundary(layout, cu_seqlens, sequence.live ? number + 1 : 0));
+            sequence.end = boundary(layout, cu_seqlens, sequence.live ? number + 1 : 0);
+            if (sequence.end < sequence.begin) sequence.end = sequence.begin;
         }
     }
     if (sequence.live && layout.state_indices.bytes) {

@@ -41,6 +41,7 @@ enum class Failure : int { none, address, stack_overflow, trap, assertion, deadl
 // One operating-system thread's view of the block that it runs.
 struct Worker {
     Index block, block_size, grid_size;
+    unsigned long blocks_begun;  // tells this block from all earlier ones
     unsigned dynamic_shared_bytes;
     const char* parameters;
     char* dynamic_shared;

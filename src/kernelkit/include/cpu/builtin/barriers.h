@@ -38,12 +38,17 @@ __KK_INLINE void __threadfence_system() { __threadfence(); }
 namespace __kk {
 
 // A barrier for a part of the block. The scheduler knows nothing of these: their threads spin.
-static inline void counted_barrier(unsigned index, unsigned threads) {
+static inline void arrive_at_counted_barrier(unsigned index, unsigned threads) {
     CountedBarrier& barrier = worker->counted_barriers[index];
-    const unsigned generation = barrier.generation;
     __KK_NOTE_FENCE(false);
     __KK_NOTE_ATOMIC(&barrier.arrived, update);
-    if (++barrier.arrived == threads) barrier = {0, generation + 1};
+    if (++barrier.arrived == threads) barrier = {0, barrier.generation + 1};
+}
+
+static inline void counted_barrier(unsigned index, unsigned threads) {
+    const CountedBarrier& barrier = worker->counted_barriers[index];
+    const unsigned generation = barrier.generation;
+    arrive_at_counted_barrier(index, threads);
     do yield_while_waiting();
     while (barrier.generation == generation);
     __KK_NOTE_ATOMIC(&barrier.arrived, peek);
