@@ -133,16 +133,21 @@ __device__ inline void store_scales(Slot& slot, Gates gates, float key_scale, fl
 }
 
 #if DELTA
-// Each lane solves for one row of T. In float32, since repeated keys make the terms cancel.
-__device__ inline void invert(Slot& slot) {
+// Each lane solves for one row of T, left of the diagonal. In float32, since repeated keys make the terms cancel.
+__device__ inline void invert(Slot& slot, float own_rate) {
+    const auto four_at = [&](int i, int j) { return *reinterpret_cast<const float4*>(&slot.overlaps[i][j]); };
     float row[CHUNK];
 #pragma unroll
-    for (int j = 0; j < CHUNK; ++j) row[j] = j == own_lane();
+    for (int j = 0; j < CHUNK; j += 4) {
+        const float4 four = j < 16 || own_lane() >= 16 ? four_at(own_lane(), j) : float4{};
+        row[j] = -four.x, row[j + 1] = -four.y, row[j + 2] = -four.z, row[j + 3] = -four.w;
+    }
 #pragma unroll
-    for (int m = CHUNK - 1; m > 0; --m) {
+    for (int m = CHUNK - 2; m > 0; --m) {
 #pragma unroll
-        for (int j = (m - 1) / 4 * 4; j >= 0; j -= 4) {
-            const float4 four = *reinterpret_cast<const float4*>(&slot.overlaps[m][j]);
+        for (int j = CHUNK - 4; j >= 0; j -= 4) {
+            if (j >= m) continue;
+            const float4 four = four_at(m, j);
             const float overlaps[4] = {four.x, four.y, four.z, four.w};
 #pragma unroll
             for (int n = 0; n < 4; ++n)
@@ -162,6 +167,8 @@ __device__ inline void invert(Slot& slot) {
             *reinterpret_cast<uint4*>(&slot.inverse[part][own_lane()][j]) = {words[0], words[1], words[2], words[3]};
         }
     }
+    const bfloat16 rounded = slot.inverse[0][own_lane()][own_lane()] = __float2bfloat16(own_rate);
+    slot.inverse[1][own_lane()][own_lane()] = __float2bfloat16(own_rate - float(rounded));
 }
 #endif
 
@@ -196,7 +203,8 @@ __device__ inline void prepare(Slot& slot, Gates gates, float scale, float eps) 
             const int i = 16 * (number > 0) + Block::row(element), j = 16 * (number > 1) + Block::column(element);
             const float weight = exp2f(slot.log_decay[i] - slot.log_decay[j]) * slot.key_scale[j];
             score[element] = i >= j ? score[element] * weight * slot.query_scale[i] : 0;
-            if (DELTA) overlaps[number][element] *= weight * (slot.key_scale[i] * slot.rate[i]);
+            float& overlap = overlaps[number][element];
+            if (DELTA) overlap = i > j ? overlap * weight * (slot.key_scale[i] * slot.rate[i]) : 0;
         }
     }
 #pragma unroll
@@ -213,7 +221,7 @@ __device__ inline void prepare(Slot& slot, Gates gates, float scale, float eps) 
     }
 #if DELTA
     __syncwarp();
-    invert(slot);
+    invert(slot, gates.rate);
 #endif
 }
 
