@@ -54,6 +54,26 @@ std::int64_t blocks_for(std::int64_t threads, std::int64_t block) {
     return 1 + (block & (block - 1) ? (threads - 1) / block : (threads - 1) >> __builtin_ctzll(block));
 }
 
+void resolve_cluster(PyObject* given, const Clusters& clusters, Geometry& geometry) {
+    if (!clusters.most_blocks) throw Refusal{"no clusters"};
+    const bool is_declared = clusters.declared[0];
+    if (!given && !is_declared) throw Refusal{"needs cluster"};
+    const Extent cluster = given ? read_extent(given, "bad cluster") : clusters.declared;
+    std::int64_t blocks = 1;
+    for (int axis = 0; axis < 3; ++axis) {
+        if (!cluster[axis]) throw Refusal{"bad cluster"};
+        if (is_declared && cluster[axis] != clusters.declared[axis])
+            throw Refusal{"other cluster", axis, cluster[axis], clusters.declared[axis]};
+        if (__builtin_mul_overflow(blocks, cluster[axis], &blocks)) blocks = std::numeric_limits<std::int64_t>::max();
+    }
+    if (blocks > clusters.most_blocks) throw Refusal{"cluster size", 0, blocks, clusters.most_blocks};
+    for (int axis = 0; axis < 3; ++axis) {
+        if (geometry.grid[axis] % cluster[axis])
+            throw Refusal{"cluster axis", axis, geometry.grid[axis], cluster[axis]};
+        if (!is_declared) geometry.cluster[axis] = cluster[axis];
+    }
+}
+
 // The bytes that `shared=` gives to `[[threadgroup(index)]]`. A plain number serves a kernel that has only one.
 std::int64_t threadgroup_bytes(PyObject* shared, std::uint32_t index, std::size_t count) {
     if (shared && (PyTuple_Check(shared) || PyList_Check(shared))) {
@@ -107,6 +127,7 @@ Geometry resolve_geometry(const GeometryRequest& request, const Limits& limits) 
     geometry.shared_bytes = request.shared ? read_count(request.shared, "bad shared") : 0;
     if (geometry.shared_bytes > limits.shared_bytes)
         throw Refusal{"shared size", 0, geometry.shared_bytes, limits.shared_bytes};
+    if (request.cluster || limits.clusters.are_required) resolve_cluster(request.cluster, limits.clusters, geometry);
     return geometry;
 }
 

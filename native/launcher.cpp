@@ -39,7 +39,7 @@ struct Launcher {
     std::list<Route>* routes;  // another thread may add one during a launch
 };
 
-enum Keyword { grid, threads, block, shared, device, stream, keyword_count };
+enum Keyword { grid, threads, block, shared, device, stream, cluster, keyword_count };
 
 // Never destroyed: it holds Python objects.
 struct State {
@@ -73,7 +73,7 @@ int read_arguments(PyObject* const* values, std::size_t count, PyObject* const* 
     for (std::size_t i = 0; i < count; ++i) {
         read_argument(values[i], arguments[i]);
         if (arguments[i].kind == Argument::Kind::other) return any_device;
-        if (arguments[i].kind != Argument::Kind::array || arguments[i].view.device == any_device) continue;
+        if (!arguments[i].has_memory() || arguments[i].view.device == any_device) continue;
         if (key != any_device && key != arguments[i].view.device) return any_device;
         key = arguments[i].view.device;
     }
@@ -102,7 +102,8 @@ bool try_routes(const Launcher& self, PyObject* const* values, std::size_t count
         QueueRef foreign;
         if (options[stream] && !named)
             foreign = QueueRef(state->queue_of(nb::handle(options[stream]), plan.site.device));
-        plan.run(arguments.data(), count, {options[grid], options[threads], options[block], options[shared]},
+        plan.run(arguments.data(), count,
+                 {options[grid], options[threads], options[block], options[shared], options[cluster]},
                  named           ? &named->queue
                  : foreign.queue ? &foreign
                                  : nullptr);
@@ -181,7 +182,7 @@ PyType_Spec spec = {"kernelkit._native.Launcher", sizeof(Launcher), 0,
 
 void bind_launcher(nb::module_& module) {
     state = new State;
-    const char* names[] = {"grid", "threads", "block", "shared", "device", "stream"};
+    const char* names[] = {"grid", "threads", "block", "shared", "device", "stream", "cluster"};
     for (int i = 0; i < keyword_count; ++i) state->keywords[i] = PyUnicode_InternFromString(names[i]);
     const nb::handle type = PyType_FromSpec(&spec);
     module.attr("Launcher") = type;

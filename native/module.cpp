@@ -11,6 +11,7 @@
 #include "router.h"
 #include "sanitizer/binding.h"
 #include "scope.h"
+#include "tensor_map.h"
 
 NB_MODULE(_native, module) {
     // Devices and their queues live until the process ends, on purpose.
@@ -18,6 +19,7 @@ NB_MODULE(_native, module) {
     kk::dlpack::bind(module);
     kk::bind_queues(module);
     kk::bind_views(module);
+    kk::bind_tensor_maps(module);
     kk::bind_fingerprints(module);
     kk::bind_creators(module);
     kk::bind_scopes(module);

@@ -10,6 +10,7 @@
 #include "refusal.h"
 #include "scope.h"
 #include "small_array.h"
+#include "tensor_map.h"
 
 namespace kk {
 namespace {
@@ -49,6 +50,12 @@ const char* check_array(const View& view, Slot& slot, int device) {
     return needs_gradient(view) ? "gradient" : nullptr;
 }
 
+const char* pack_tensor_map(const Argument& argument, int device, char* out) {
+    if (argument.view.device != device) return "device";
+    std::memcpy(out, argument.map->descriptor.data(), sizeof(Descriptor));
+    return needs_gradient(argument.view) ? "gradient" : nullptr;
+}
+
 bool may_overlap(const View& a, const View& b) {
     if ((a.flags | b.flags) & View::unchecked) return true;
     return a.address + a.first < b.address + b.end && b.address + b.first < a.address + a.end;
@@ -75,12 +82,13 @@ void init_plan(Plan* self, nb::object name, const Site& site, nb::object functio
 }
 
 void run_plan(Plan& self, nb::list values, nb::handle grid, nb::handle threads, nb::handle block, nb::handle shared,
-              nb::handle queue) {
+              nb::handle cluster, nb::handle queue) {
     const auto given = [](nb::handle value) { return value.is_none() ? nullptr : value.ptr(); };
     SmallArray<Argument, 16> arguments(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) read_argument(PyList_GET_ITEM(values.ptr(), i), arguments[i]);
     const QueueRef named = given(queue) ? QueueRef(queue) : QueueRef();
-    self.run(arguments.data(), values.size(), {given(grid), given(threads), given(block), given(shared)},
+    self.run(arguments.data(), values.size(),
+             {given(grid), given(threads), given(block), given(shared), given(cluster)},
              named.queue ? &named : nullptr);
 }
 
@@ -104,7 +112,15 @@ void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& re
         Slot& slot = slots[i];
         Argument& argument = arguments[i];
         const char* reason = nullptr;
-        if (slot.kind != SlotKind::pointer) {
+        if (slot.kind == SlotKind::tensor_map) {
+            if (argument.kind == Argument::Kind::tensor_map) {
+                reason = pack_tensor_map(argument, site.key, packed + slot.position);
+                const unsigned access = argument.view.flags & (View::writable | View::only_read);
+                bindings[bound++] = {&argument.view, slot.position, access == View::writable};
+            } else {
+                reason = pack_scalar(argument, SlotKind::raw, slot.size, packed + slot.position);
+            }
+        } else if (slot.kind != SlotKind::pointer) {
             reason = pack_scalar(argument, slot.kind, slot.size, packed + slot.position);
         } else if (argument.kind == Argument::Kind::array) {
             if (argument.view.flags & View::per_device) find_copy(argument, site.key);
@@ -174,7 +190,8 @@ void bind_plans(nb::module_& module) {
         .value("signed_integer", SlotKind::signed_integer)
         .value("unsigned_integer", SlotKind::unsigned_integer)
         .value("floating", SlotKind::floating)
-        .value("bfloat", SlotKind::bfloat);
+        .value("bfloat", SlotKind::bfloat)
+        .value("tensor_map", SlotKind::tensor_map);
     const auto optional = nb::arg().none();
     nb::class_<Slot>(module, "Slot")
         .def(nb::init<SlotKind, std::uint32_t, std::uint32_t, bool, std::uint32_t, std::int64_t, nb::object, bool>(),
@@ -187,12 +204,14 @@ void bind_plans(nb::module_& module) {
         .def("set_dispatch",
              [](Plan& self, std::uint32_t position, std::vector<std::uint32_t> threadgroups,
                 std::int64_t most_threads) { self.dispatch = Dispatch{position, threadgroups, most_threads}; })
+        .def("set_clusters", [](Plan& self, std::int64_t most_blocks, bool are_required,
+                                Extent declared) { self.limits.clusters = {most_blocks, are_required, declared}; })
         .def(
             "set_careful", [](Plan& self, Plan* careful) { self.careful = careful; }, nb::keep_alive<1, 2>())
         .def_rw("assumes_no_overlap", &Plan::assumes_no_overlap)
         .def_rw("before", &Plan::before)
         .def_rw("after", &Plan::after)
-        .def("run", run_plan, nb::arg(), optional, optional, optional, optional, optional);
+        .def("run", run_plan, nb::arg(), optional, optional, optional, optional, optional, optional);
     module.def("pack_scalar", pack_one, nb::arg(), nb::arg(), optional);
     module.def(
         "set_observer",

@@ -20,6 +20,7 @@ struct Geometry {
     Extent grid, block;
     Extent threads;  // exactly as asked for; grid times block when a grid was given
     std::int64_t shared_bytes;
+    std::array<unsigned, 3> cluster{};  // zeros, unless the launch has to name one
 };
 
 // A loaded kernel. Native back ends derive from it; the others keep their own object in `owner`.

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "recycler.h"
+#include "tensor_map.h"
 
 namespace kk {
 namespace {
@@ -177,9 +178,24 @@ bool read_array(const Library& library, View& view, const Axes* axes) {
 TypeInfo classify(PyTypeObject* type) {
     if (PyType_IsSubtype(type, reinterpret_cast<PyTypeObject*>(nb::type<Buffer>().ptr())))
         return {Kind::array, nullptr};
+    if (nb::type<TensorMap>().is(reinterpret_cast<PyObject*>(type))) return {Kind::tensor_map, nullptr};
     const nb::object answer = state->classify_type(nb::handle(reinterpret_cast<PyObject*>(type)));
     if (nb::isinstance<Library>(answer)) return {Kind::array, nb::cast<Library*>(answer)};
     return {nb::cast<Kind>(answer), nullptr};
+}
+
+// Its array is read afresh, so that a launch treats it as it would treat the array.
+void read_tensor_map(PyObject* object, Argument& argument) {
+    if (nb::inst_ready(object)) {
+        argument.map = nb::inst_ptr<TensorMap>(object);
+        read_other_argument(argument.map->array.ptr(), argument, nullptr);
+        if (argument.kind == Kind::array && argument.map->describes(argument.view)) {
+            argument.kind = Kind::tensor_map;
+            return;
+        }
+    }
+    argument.kind = Kind::other;
+    argument.view.object = object;
 }
 
 void init_buffer(Buffer* self, int device, nb::object allocation, std::uintptr_t base, std::int64_t offset,
@@ -215,7 +231,10 @@ void read_other_argument(PyObject* object, Argument& argument, std::vector<std::
     argument.view.object = object;
     const TypeInfo info = state->types.get(reinterpret_cast<PyObject*>(type), [&] { return classify(type); });
     argument.kind = info.kind;
-    if (info.kind != Kind::array) return;
+    if (info.kind != Kind::array) {
+        if (info.kind == Kind::tensor_map) read_tensor_map(object, argument);
+        return;
+    }
     if (info.library) {
         const Axes axes{record};
         if (!read_array(*info.library, argument.view, is_strided || record ? &axes : nullptr))

@@ -63,11 +63,16 @@ struct Strided {
     nb::object array;
 };
 
+struct TensorMap;
+
 struct Argument {
-    enum class Kind { other, none, boolean, integer, real, array };
+    enum class Kind { other, none, boolean, integer, real, array, tensor_map };
 
     Kind kind;
-    View view;  // for all kinds, `object` is set
+    View view;  // for all kinds, `object` is set; for a tensor map, all is its array's
+    const TensorMap* map;
+
+    bool has_memory() const { return kind >= Kind::array; }
 };
 
 void read_other_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* axes);

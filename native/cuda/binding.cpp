@@ -4,6 +4,7 @@
 
 #include "cuda/event.h"
 #include "cuda/graph_builder.h"
+#include "cuda/tile_encoder.h"
 #include "cuda/timeline.h"
 
 namespace kk::cuda {
@@ -17,6 +18,9 @@ void attach_driver(nb::callable address_of) {
     driver.name = reinterpret_cast<decltype(driver.name)>(nb::cast<std::uintptr_t>(address_of(#name)))
     KK_LOOK_UP(cuLaunchKernel);
     KK_LOOK_UP(cuGraphAddKernelNode_v2);
+    KK_LOOK_UP(cuLaunchKernelEx);
+    KK_LOOK_UP(cuGraphKernelNodeSetAttribute);
+    KK_LOOK_UP(cuTensorMapEncodeTiled);
     KK_LOOK_UP(cuGraphLaunch);
     KK_LOOK_UP(cuCtxGetCurrent);
     KK_LOOK_UP(cuCtxSetCurrent);
@@ -57,6 +61,8 @@ void bind(nb::module_& module) {
     nb::class_<GraphBuilder, Queue>(module, "CudaGraphBuilder")
         .def(nb::init<CudaQueue&, std::uintptr_t>(), nb::keep_alive<1, 2>())
         .def_rw("last_node", &GraphBuilder::last_node);
+    nb::class_<CudaTileEncoder, TileEncoder>(module, "CudaTileEncoder")
+        .def(nb::init<CudaQueue&, std::int64_t>(), nb::keep_alive<1, 2>());
     nb::class_<CudaEvent>(module, "CudaEvent")
         .def(nb::init<nb::object, bool>())
         .def_prop_ro("has_ended", &CudaEvent::has_ended)

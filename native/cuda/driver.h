@@ -3,11 +3,14 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
+#include <cstdint>
+
 namespace kk::cuda {
 
 using Handle = void*;
 using Status = int;
-constexpr Status not_ready = 600, inherited_by_fork = -1;
+constexpr Status invalid_value = 1, not_ready = 600, inherited_by_fork = -1;
 
 // CUDA_KERNEL_NODE_PARAMS_v2.
 struct KernelNode {
@@ -17,10 +20,32 @@ struct KernelNode {
     Handle kernel = nullptr, context = nullptr;
 };
 
+// CUlaunchAttribute, as CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION.
+struct ClusterAttribute {
+    explicit ClusterAttribute(const std::array<unsigned, 3>& cluster) : value{cluster[0], cluster[1], cluster[2]} {}
+
+    int id = 4;
+    alignas(8) unsigned value[16];
+};
+
+// CUlaunchConfig.
+struct LaunchConfig {
+    unsigned grid[3]{}, block[3]{}, shared_bytes = 0;
+    Handle stream = nullptr;
+    const ClusterAttribute* attributes = nullptr;
+    unsigned attribute_count = 0;
+};
+
 struct Driver {
     Status (*cuLaunchKernel)(Handle function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                              unsigned shared_bytes, Handle stream, void** parameters, void** extra);
     Status (*cuGraphAddKernelNode_v2)(Handle* node, Handle graph, const Handle* after, std::size_t, const KernelNode*);
+    Status (*cuLaunchKernelEx)(const LaunchConfig*, Handle function, void** parameters, void** extra);
+    Status (*cuGraphKernelNodeSetAttribute)(Handle node, int id, const void* value);
+    Status (*cuTensorMapEncodeTiled)(void* map, int type, std::uint32_t rank, void* address,
+                                     const std::uint64_t* extents, const std::uint64_t* strides,
+                                     const std::uint32_t* box, const std::uint32_t* steps, int interleave, int swizzle,
+                                     int promotion, int fill);
     Status (*cuGraphLaunch)(Handle executable, Handle stream);
     Status (*cuCtxGetCurrent)(Handle*);
     Status (*cuCtxSetCurrent)(Handle);

@@ -18,6 +18,11 @@ void GraphBuilder::launch(const Launch& launch) {
         return driver.cuGraphAddKernelNode_v2(&added, to_handle(graph), last ? &last : nullptr, !!last, &node);
     });
     any_queue.check(status, "building a graph");
+    if (launch.geometry.cluster[0]) {
+        const ClusterAttribute cluster(launch.geometry.cluster);
+        any_queue.check(driver.cuGraphKernelNodeSetAttribute(added, cluster.id, cluster.value),
+                        "launching a cluster in a graph");
+    }
     last_node = reinterpret_cast<std::uintptr_t>(added);
 }
 

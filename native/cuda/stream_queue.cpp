@@ -21,6 +21,17 @@ void note_launch(nb::handle name) {
     Py_XSETREF(recent[latest], name.inc_ref().ptr());
 }
 
+Status launch_clusters(Handle function, const Geometry& geometry, Handle stream, void** parameters) {
+    const ClusterAttribute cluster(geometry.cluster);
+    LaunchConfig config;
+    for (int axis = 0; axis < 3; ++axis)
+        config.grid[axis] = geometry.grid[axis], config.block[axis] = geometry.block[axis];
+    config.shared_bytes = geometry.shared_bytes;
+    config.stream = stream;
+    config.attributes = &cluster, config.attribute_count = 1;
+    return driver.cuLaunchKernelEx(&config, function, parameters, nullptr);
+}
+
 }  // namespace
 
 nb::list recent_launches() {
@@ -53,6 +64,8 @@ void CudaQueue::launch(const Launch& launch) {
     for (std::size_t i = 0; i < offsets.size(); ++i) parameters[i] = launch.parameters + offsets[i];
     const Extent &grid = launch.geometry.grid, &block = launch.geometry.block;
     const auto enqueue = [&] {
+        if (launch.geometry.cluster[0])
+            return launch_clusters(function.handle, launch.geometry, stream_, parameters.data());
         return driver.cuLaunchKernel(function.handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                                      launch.geometry.shared_bytes, stream_, parameters.data(), nullptr);
     };

@@ -11,6 +11,7 @@ from kernelkit._runtime.devices import device, devices
 from kernelkit._runtime.first_of import first_of
 from kernelkit._runtime.program import kernel, program
 from kernelkit._runtime.sanitizing import sanitize
+from kernelkit._runtime.tensor_maps import tensor_map
 from kernelkit._runtime.wrappers import Pointer, constant, readonly, strided
 from kernelkit._version import __version__
 from kernelkit.errors import (
@@ -67,6 +68,7 @@ __all__ = [
     "readonly",
     "sanitize",
     "strided",
+    "tensor_map",
     "zeros",
 ]
 

@@ -1,5 +1,6 @@
 // Stands in for libcuda.so.1. Memory is the host's, kernels do not run, and every call that orders work is
 // logged. Events stay pending until fake_finish() or a wait.
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -20,13 +21,21 @@ std::map<Word, Word> event_streams, event_numbers, sizes;
 Word records;
 std::set<Word> pending, capturing;
 Word next_stream = 10, next_handle = 1000, used = 0, reserved = 0;
-int sticky_error = 0, painted = -1;
+int sticky_error = 0, painted = -1, watched = -1, declared_cluster[4];
+Word seen[16];
+std::set<Word> widened;
 
 int log(const char* call, Word first = 0, Word second = 0) {
     if (contexts.back() != primary) return 201;
     const Lock lock(mutex);
     calls += std::string(call) + " " + std::to_string(first) + (second ? " " + std::to_string(second) : "") + "\n";
     return sticky_error;
+}
+template <class Number>
+std::string listed(const Number* numbers, unsigned count) {
+    std::string text;
+    for (unsigned i = 0; i < count; ++i) text += " " + std::to_string(numbers[i]);
+    return text;
 }
 int create(Word* handle) { return *handle = next_handle++, contexts.back() == primary ? 0 : 201; }
 int setting(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
@@ -38,6 +47,12 @@ void fake_finish() { Lock{mutex}, pending.clear(); }
 void fake_fail(int status) { sticky_error = status; }
 // From now on a launch sets all device memory to this byte.
 void fake_paint(int byte) { painted = byte; }
+// From now on a launch keeps 128 bytes of this parameter.
+const Word* fake_watch(int parameter) { return watched = parameter, seen; }
+// What the kernels that are loaded from now on say of their clusters.
+void fake_declare(int must_be_set, int x, int y, int z) {
+    declared_cluster[0] = must_be_set, declared_cluster[1] = x, declared_cluster[2] = y, declared_cluster[3] = z;
+}
 void fake_capture(Word stream, int on) { on ? void(capturing.insert(stream)) : void(capturing.erase(stream)); }
 
 int cuInit(unsigned) { return setting("FAKE_INIT_STATUS", 0); }
@@ -51,7 +66,10 @@ int cuDeviceTotalMem_v2(Word* bytes, int) { return *bytes = capacity, 0; }
 int cuMemGetInfo_v2(Word* free, Word* total) { return *free = capacity - used, *total = capacity, 0; }
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     const std::map<int, int> known{{1, 1024},  {2, 1024}, {3, 1024}, {4, 64}, {5, 2147483647}, {6, 65535},
-                                   {7, 65535}, {10, 32},  {16, 2},   {75, 9}, {76, 0},         {97, 232448}};
+                                   {7, 65535}, {10, 32},  {16, 2},   {76, 0}, {97, 232448}};
+    const int major = setting("FAKE_MAJOR", 9);
+    if (attribute == 75) return *value = major, 0;
+    if (attribute == 120 || attribute == 127) return *value = major >= 9, 0;
     return *value = known.at(attribute), 0;
 }
 
@@ -67,15 +85,46 @@ int cuModuleLoadData(Word* module, const char* image) { return memcmp(image, "\1
 int cuModuleUnload(Word) { return log("unload"); }
 int cuModuleGetFunction(Word* function, Word, const char*) { return create(function); }
 int cuModuleGetGlobal_v2(Word* address, Word*, Word, const char*) { return *address = Word(calloc(1, 4096)), 0; }
-int cuFuncGetAttribute(int* value, int attribute, Word) { return *value = attribute == 0 ? 1024 : 0, 0; }
-int cuFuncSetAttribute(Word, int, int) { return 0; }
-int cuLaunchKernel(Word, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Word stream, void**,
-                   void**) {
+int cuFuncGetAttribute(int* value, int attribute, Word) {
+    const bool is_of_clusters = attribute >= 10 && attribute <= 13;
+    return *value = attribute == 0 ? 1024 : is_of_clusters ? declared_cluster[attribute - 10] : 0, 0;
+}
+int cuFuncSetAttribute(Word function, int attribute, int value) {
+    if (attribute == 14 && value) widened.insert(function);
+    return 0;
+}
+int cuOccupancyMaxPotentialClusterSize(int* size, Word function, void*) {
+    return *size = widened.count(function) ? 16 : 8, 0;
+}
+int cuLaunchKernel(Word, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Word stream,
+                   void** parameters, void**) {
+    if (watched >= 0) memcpy(seen, parameters[watched], sizeof seen);
     for (const auto& [address, size] : sizes)
         if (painted >= 0) memset((void*)address, painted, size);
     return log("launch", stream);
 }
 
+// It reads CUlaunchConfig and CUlaunchAttribute by their offsets in cuda.h.
+int cuLaunchKernelEx(const unsigned* config, Word function, void**, void**) {
+    const Word* words = reinterpret_cast<const Word*>(config);
+    const unsigned* attribute = reinterpret_cast<const unsigned*>(words[5]);
+    if (config[12] != 1 || attribute[0] != 4) return 1;
+    if (attribute[2] * attribute[3] * attribute[4] > 8 && !widened.count(function)) return 912;
+    return log(("launch" + listed(config, 7) + " clusters" + listed(attribute + 2, 3) + " on").c_str(), words[4]);
+}
+// Its map is the address, and then zeros.
+int cuTensorMapEncodeTiled(Word* map, int type, unsigned rank, Word address, const Word* extents, const Word* strides,
+                           const unsigned* box, const unsigned* steps, int interleave, int swizzle, int, int fill) {
+    if (Word(map) % 64 || interleave || fill || std::count(steps, steps + rank, 1) != rank) return 1;
+    memset(map, 0, 128), *map = address;
+    const std::string tiling =
+        listed(extents, rank) + " strides" + listed(strides, rank - 1) + " box" + listed(box, rank);
+    return log(("map type " + std::to_string(type) + " extents" + tiling + " swizzle").c_str(), swizzle);
+}
+
+int cuGraphKernelNodeSetAttribute(Word, int id, const unsigned* value) {
+    return id == 4 ? log(("node clusters" + listed(value, 2)).c_str(), value[2]) : 1;
+}
 int cuGraphCreate(Word* graph, unsigned) { return create(graph); }
 int cuGraphAddKernelNode_v2(Word* node, Word, Word*, Word after, void*) {
     return log("kernel node", after), create(node);

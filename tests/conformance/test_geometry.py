@@ -125,6 +125,8 @@ def test_too_much_static_shared_memory(target):
         kk.kernel(source).compile(target)
 
 
-def test_clusters_are_refused(device):
+def test_clusters_are_refused_where_there_are_none(device):
+    if device.supports("clusters"):
+        pytest.skip("it has clusters")
     with pytest.raises(kk.UnsupportedError, match="cluster"):
         sizes(device, grid=2, block=1, cluster=2)

@@ -263,11 +263,21 @@ class Graph(Protocol):
         """False if the queue can take only the steps."""
 
 
+class Clusters(NamedTuple):
+    """What one kernel allows of thread block clusters."""
+
+    most_blocks: int
+    are_required: bool
+    declared: tuple[int, ...]  # zeros, unless the kernel fixes its cluster
+    widen: Callable[[], int]  # allows the sizes that only some cards have, and gives the new `most_blocks`
+
+
 class Function(NamedTuple):
     native: _native.Function
     max_threads: int
     max_dynamic_shared_bytes: int
     inspector: Inspector | None = None  # if a sanitizing compiler made it
+    clusters: Clusters | None = None  # on a device that has them
 
 
 class Module(ABC):
@@ -309,6 +319,11 @@ class Device(ABC):
     @cached_property
     def site(self) -> _native.Site:
         return _native.Site(self, self.key, self.default_queue, self.queues)
+
+    @cached_property
+    def tile_encoder(self) -> _native.TileEncoder | None:
+        """On a device that has tensor maps."""
+        return None
 
     def foreign_queue(self, handle: int, owner: object) -> Queue | None:
         """The queue for a CUDA stream, on a device that has such. `owner`, if any, keeps the stream alive."""

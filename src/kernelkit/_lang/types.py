@@ -98,6 +98,11 @@ class Opaque(Type):
 
 
 @dataclass(frozen=True)
+class TensorMap(Opaque):
+    pass
+
+
+@dataclass(frozen=True)
 class Function(Type):
     pass
 
@@ -203,6 +208,8 @@ def parse_type(description: Description) -> Type:
         return own
     if size and (scalar := _scalar(name, size, const)):
         return scalar
+    if name in ("CUtensorMap_st", "CUtensorMap") and size == 128:
+        return TensorMap("CUtensorMap", size, align, const)
     if "fields" in description:
         return _struct(description, name, size, align, const)
     kind = Function if description.get("function") else Reference if "reference" in description else None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from kernelkit import _native
 from kernelkit._runtime import specialization, watching
 from kernelkit._runtime.devices import Device, devices
-from kernelkit.errors import ArgumentError, Error, UnsupportedError
+from kernelkit.errors import ArgumentError, Error
 
 if TYPE_CHECKING:
     from kernelkit._lang.types import Signature
@@ -84,9 +84,7 @@ class Kernel(_native.Launcher):
         if unknown:
             problem = f"a launch has no keyword {next(iter(unknown))!r}; kernel arguments are positional"
             raise ArgumentError(f"{self._instances.name}: {problem}")
-        if cluster is not None:
-            raise UnsupportedError(f"{self._instances.name}: this release of kernelkit cannot launch clusters")
-        geometry = {"grid": grid, "threads": threads, "block": block, "shared": shared}
+        geometry = {"grid": grid, "threads": threads, "block": block, "shared": shared, "cluster": cluster}
         self._instances.launch(self, arguments, geometry, device, stream)
 
     if TYPE_CHECKING:

@@ -34,6 +34,8 @@ _SLOT_KINDS = {
 def _slot_kind(type_: types.Type) -> _native.SlotKind:
     if isinstance(type_, types.Scalar) and not structs.is_raw(type_):
         return _native.SlotKind[_SLOT_KINDS[type_.element.rstrip("0123456789")]]
+    if isinstance(type_, types.TensorMap):
+        return _native.SlotKind.tensor_map
     return _native.SlotKind.pointer if isinstance(type_, types.Pointer) else _native.SlotKind.raw
 
 
@@ -59,10 +61,14 @@ def pack_fixed(kernel: str, name: str, type_: types.Type, value: object) -> byte
         ) from None
 
 
+def _may_write(type_: types.Type) -> bool:
+    """A tensor map's type does not say whether the kernel loads or stores through it."""
+    return isinstance(type_, types.TensorMap) or (isinstance(type_, types.Pointer) and type_.writable)
+
+
 def signature_of(parameters: Parameters) -> types.Signature:
     def writable(type_: types.Type) -> bool:
-        leaves = structs.leaves_of(type_, "", 0)
-        return any(isinstance(leaf.type, types.Pointer) and leaf.type.writable for leaf in leaves)
+        return any(_may_write(leaf.type) for leaf in structs.leaves_of(type_, "", 0))
 
     return types.Signature(types.Parameter(name, str(type_), writable(type_)) for name, type_ in parameters)
 
@@ -109,7 +115,9 @@ class Plan:
             isinstance(type_, types.Struct | types.FixedArray) or structs.is_raw(type_) for _, type_ in self.parameters
         )
         self._pointers = [n for n, leaf in enumerate(self._leaves) if isinstance(leaf.type, types.Pointer)]
+        self._maps = [n for n, leaf in enumerate(self._leaves) if isinstance(leaf.type, types.TensorMap)]
         backend = device._backend
+        self._has_tensor_maps = "tensor_maps" in backend.features
         self._function = function = loaded.module.function(compiled, kernel)
         self._parameter_bytes = len(packed)
         self.native = _native.Plan(
@@ -124,6 +132,8 @@ class Plan:
             function.max_threads,
             function.max_dynamic_shared_bytes,
         )
+        if clusters := function.clusters:
+            self.native.set_clusters(clusters.most_blocks, clusters.are_required, clusters.declared)
         loaded.attach_variables(self.native, mirror)
         if metal:
             self.native.set_dispatch(offsets[-len(metal.hidden_parameters)], metal.threadgroups, metal.most_threads)
@@ -145,7 +155,7 @@ class Plan:
     def _flatten(self, arguments: Sequence[object]) -> list[Any]:
         if len(arguments) != len(self.parameters):
             raise count_error(self.kernel, signature_of(self.parameters), len(arguments))
-        if self._is_flat:
+        if self._is_flat and not self._maps:
             return list(arguments)
         flat: list[object] = []
         for (name, type_), value in zip(self.parameters, arguments, strict=True):
@@ -153,7 +163,25 @@ class Plan:
                 structs.flatten(type_, value, flat)
             except structs.FieldError as error:
                 raise refusals.argument_error(self.kernel, name + error.path, error.type, error) from None
+        self._check_maps(flat)
         return flat
+
+    @property
+    def _place(self) -> str:
+        """Where it runs, for messages."""
+        return str(self.device)
+
+    def _check_maps(self, values: list[Any]) -> None:
+        for slot in self._maps:
+            if not isinstance(values[slot], _native.TensorMap):
+                continue
+            if not self._has_tensor_maps:
+                path = self._leaves[slot].path
+                raise UnsupportedError(
+                    f"{self.kernel} cannot run on {self._place}, which has no tensor maps ({path!r})"
+                )
+            if (home := device_of(values[slot])) not in (None, self.device):
+                raise self._error(slot, f"its array is on the device {home}, but the launch is on {self.device}")
 
     def _stored(self, slot: int, value: object) -> object:
         """A number or a struct in memory of its own, for `const device T&`."""
@@ -234,6 +262,9 @@ class Plan:
         """The memory that a launch with these arguments may write, by parameter."""
         values = self._flatten(arguments)
         self._lower_pointers(values, lend=True)
+        for slot in self._maps:
+            if isinstance(values[slot], _native.TensorMap):
+                values[slot] = interop.view_of(values[slot]._array)
         return {
             self._leaves[slot].path: value
             for slot, value in enumerate(values)
@@ -242,28 +273,33 @@ class Plan:
         }
 
     def _writes(self, slot: int) -> bool:
-        type_ = self._leaves[slot].type
-        return isinstance(type_, types.Pointer) and type_.writable
+        return _may_write(self._leaves[slot].type)
 
-    def _run(self, values: list[Any], geometry: dict[str, Any], queue: base.Queue | None) -> None:
+    def _run(
+        self, values: list[Any], geometry: dict[str, Any], queue: base.Queue | None, may_widen: bool = True
+    ) -> None:
         try:
             with self._mirror.lock:
-                return self.native.run(
-                    values, geometry["grid"], geometry["threads"], geometry["block"], geometry["shared"], queue
-                )
+                sizes = geometry["grid"], geometry["threads"], geometry["block"], geometry["shared"]
+                return self.native.run(values, *sizes, geometry["cluster"], queue)
         except _native.Refusal as refusal:
             details = refusal.args
         if details[0] == "overlap":
             self.native.set_careful(self._make_careful().native)
             return self._run(values, geometry, queue)
+        if details[0] == "cluster size" and may_widen and (clusters := self._function.clusters):
+            self.native.set_clusters(clusters.widen(), clusters.are_required, clusters.declared)
+            return self._run(values, geometry, queue, may_widen=False)
         if details[0] == "capture" and (recorder := scope.recorder()):
             raise LaunchError(f"{self.kernel} would run on {self.device}, but {recorder.device} is being captured")
-        if error := refusals.geometry_error(self.kernel, details, str(self.device), geometry):
+        if error := refusals.geometry_error(self.kernel, details, self._place, geometry):
             raise error
         reason, slot = details[:2]
         type_ = self._leaves[slot].type
         if isinstance(type_, types.Pointer):
             raise self._error(slot, refusals.array_problem(reason, type_, values[slot]))
+        if isinstance(type_, types.TensorMap):
+            raise self._error(slot, refusals.tensor_map_problem(reason))
         assert isinstance(type_, types.Scalar)
         raise self._error(slot, refusals.number_problem(reason, type_, values[slot]))
 
@@ -276,6 +312,8 @@ def device_of(value: object) -> Device | None:
     """Of an array. None for anything else, and for an array that will be refused by name later."""
     if isinstance(value, Pointer):
         return value._device
+    if isinstance(value, _native.TensorMap):
+        value = value._array
     try:
         return interop.view_of(value)._device if interop.is_array(value) else None
     except ArgumentError:

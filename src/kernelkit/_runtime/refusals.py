@@ -7,7 +7,9 @@ import sys
 from kernelkit._lang import types
 from kernelkit._runtime import dtypes, elements
 from kernelkit._runtime.view import View
-from kernelkit.errors import ArgumentError, LaunchError
+from kernelkit.errors import ArgumentError, Error, LaunchError, UnsupportedError
+
+_GRADIENT = "the tensor has requires_grad, and a kernel would break the gradient; use .detach() or torch.no_grad()"
 
 
 class _MalformedLaunch(LaunchError, ArgumentError):
@@ -63,7 +65,11 @@ def array_problem(reason: str, type_: types.Pointer, value: object) -> str:
         )
     if reason == "size":
         return f"the array's size, {layout.nbytes} bytes, is no multiple of the {pointee.size} of {pointee}"
-    return "the tensor has requires_grad, and a kernel would break the gradient; use .detach() or torch.no_grad()"
+    return _GRADIENT
+
+
+def tensor_map_problem(reason: str) -> str:
+    return _GRADIENT if reason == "gradient" else "its array has other memory than when the map was made; make it anew"
 
 
 _MALFORMED = {
@@ -73,15 +79,20 @@ _MALFORMED = {
     "bad grid": "grid= takes one to three integers that are not negative, not {grid!r}",
     "bad threads": "threads= takes one to three integers that are not negative, not {threads!r}",
     "bad block": "block= takes one to three positive integers, not {block!r}",
+    "bad cluster": "cluster= takes one to three positive integers, not {cluster!r}",
+    "needs cluster": "it is declared with __cluster_dims__ but no sizes, and so needs cluster=",
     "bad shared": "shared= takes a number of bytes, not {shared!r}",
     "bad sizes": "shared= takes a number of bytes, or one for each [[threadgroup(n)]] by n, not {shared!r}",
     "few sizes": "shared={shared!r} has no size for [[threadgroup({value})]]",
     "one size": "it has {value} threadgroup arguments, so shared= takes a sequence of sizes by index, not {shared!r}",
 }
-_TOO_LARGE = {
+_OUT_OF_RANGE = {
     "block axis": "a block of {value} threads along {axis} is past the limit of {limit} on {device}",
     "block size": "a block of {value} threads is past this kernel's limit of {limit} on {device}",
     "grid axis": "a grid of {value} blocks along {axis} is past the limit of {limit} on {device}",
+    "cluster size": "a cluster of {value} blocks is past this kernel's limit of {limit} on {device}",
+    "cluster axis": "a grid of {value} blocks along {axis} is no multiple of the cluster's {limit}",
+    "other cluster": "cluster= has {value} blocks along {axis}, but the kernel is declared with {limit}",
     "threads axis": "{value} threads along {axis} are past the {limit} that the kernel's position types can count",
     "shared size": "{value} bytes of dynamic shared memory are past this kernel's limit of {limit} on {device}",
 }
@@ -89,13 +100,17 @@ _TOO_LARGE = {
 
 def geometry_error(
     kernel: str, refusal: tuple[str, int, int, int], device: str, keywords: dict[str, object]
-) -> LaunchError | None:
+) -> Error | None:
     reason, axis, value, limit = refusal
+    if reason == "no clusters":
+        return UnsupportedError(
+            f"{kernel} cannot run on {device}: thread block clusters need an NVIDIA GPU of sm_90 or later"
+        )
     if reason in _MALFORMED:
         return _MalformedLaunch(f"{kernel}: {_MALFORMED[reason].format(value=value, **keywords)}")
-    if reason not in _TOO_LARGE:
+    if reason not in _OUT_OF_RANGE:
         return None
     figure = f"{value} or more" if value == sys.maxsize else value
     return LaunchError(
-        f"{kernel}: {_TOO_LARGE[reason].format(value=figure, axis='xyz'[axis], limit=limit, device=device)}"
+        f"{kernel}: {_OUT_OF_RANGE[reason].format(value=figure, axis='xyz'[axis], limit=limit, device=device)}"
     )

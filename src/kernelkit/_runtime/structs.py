@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelkit import _native
 from kernelkit._lang import types
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.wrappers import Pointer
@@ -50,7 +51,7 @@ def nesting_of(type_: types.Type) -> object:
 
 def is_raw(type_: types.Type) -> bool:
     """Whether a leaf is given to the launcher as bytes."""
-    return isinstance(type_, types.Opaque) or (isinstance(type_, types.Scalar) and "float8" in type_.element)
+    return type(type_) is types.Opaque or (isinstance(type_, types.Scalar) and "float8" in type_.element)
 
 
 def _ctypes_field(record: Any, name: str, kind: Any) -> object:
@@ -128,6 +129,15 @@ def _raw(type_: types.Type, value: Any) -> bytes:
     )
 
 
+def _tensor_map(type_: types.Type, value: Any) -> object:
+    """A map that the user has encoded goes as bytes."""
+    if isinstance(value, _native.TensorMap):
+        return value
+    if isinstance(value, (np.void, *_CTYPES_RECORDS)):
+        return _raw(type_, value)
+    raise FieldError(type_, f"expected a kk.tensor_map(x, box), got {type(value).__name__}")
+
+
 def flatten(type_: types.Type, value: Any, flat: list[object]) -> None:
     """Appends one value for each of the type's leaves."""
     if isinstance(type_, types.Struct):
@@ -147,6 +157,8 @@ def flatten(type_: types.Type, value: Any, flat: list[object]) -> None:
             except FieldError as error:
                 error.path = f"[{index}]{error.path}"
                 raise
+    elif isinstance(type_, types.TensorMap):
+        flat.append(_tensor_map(type_, value))
     else:
         flat.append(_raw(type_, value) if is_raw(type_) else value)
 

@@ -67,6 +67,7 @@ def _describe(symbol: str, parameters: list[tuple[str, Description]], output: Ou
         unsupported="a grid-wide sync, which needs a cooperative launch"
         if "%envreg1" in body and "atom.add.release.gpu" in body
         else None,
+        details={"grid_counts_clusters": ".blocksareclusters" in head},
     )
 
 
@@ -75,6 +76,8 @@ def _explain(log: str, unit: Unit) -> Error:
     name = missing and (missing[1] or missing[2])
     if name and is_supplied(name) and not has_all_headers():
         return DeviceError(f"NVIDIA's header {name} is missing; {INSTALL_HINT}")
+    if "__cluster_dims__ is not supported for this GPU architecture" in log:
+        return UnsupportedError("the source uses thread block clusters (__cluster_dims__), which need sm_90 or later")
     return compile_error(re.sub(r"(?m)^ptxas +(info|\.) .*\n", "", log), unit, "NVRTC")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache, cached_property
 
+from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._backends.cuda.allocator import CudaAllocator
 from kernelkit._backends.cuda.compiler import CudaCompiler
@@ -20,6 +21,7 @@ _DLPACK_CUDA = 2
 _DEFAULT_STREAMS, _PER_THREAD_STREAM = (0, 1), 2
 _MOST_KNOWN_STREAMS = 256
 _NON_BLOCKING = 1
+_FEATURE_ATTRIBUTES = {"clusters": 120, "tensor_maps": 127}
 
 
 class CudaDevice(base.Device):
@@ -48,6 +50,7 @@ class CudaDevice(base.Device):
         )
         capability = 10 * attribute(75) + attribute(76)
         self.features = frozenset({"float16", "bfloat16", "float64", "inline_ptx", "tensor_cores"})
+        self.features |= {feature for feature, number in _FEATURE_ATTRIBUTES.items() if attribute(number)}
         # The `a` unlocks Hopper's own instructions.
         self.compiler = CudaCompiler(f"sm_{capability}{'a' * (capability == 90)}")
         self.queues = {}
@@ -62,8 +65,14 @@ class CudaDevice(base.Device):
     def allocator(self) -> CudaAllocator:  # type: ignore[override]
         return CudaAllocator(self.default_queue, self.limits.memory_bytes)
 
+    @cached_property
+    def tile_encoder(self) -> _native.TileEncoder | None:
+        if "tensor_maps" not in self.features:
+            return None
+        return _native.CudaTileEncoder(self.default_queue, self.limits.max_shared_bytes)
+
     def load(self, artifact: base.Artifact) -> base.Module:
-        return CudaModule(self._context, artifact, self.limits)
+        return CudaModule(self._context, artifact, self.limits, "clusters" in self.features)
 
     def new_queue(self) -> base.Queue:
         """Its stream is never destroyed, since other libraries may have been given the handle."""

@@ -7,6 +7,7 @@ from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 from kernelkit import _native
 from kernelkit._backends import base
+from kernelkit._backends.cuda.clusters import clusters_of
 from kernelkit._backends.cuda.context import Context
 
 _MAX_THREADS, _STATIC_SHARED_BYTES, _MAX_DYNAMIC_SHARED_BYTES = 0, 1, 8
@@ -20,9 +21,10 @@ def _unload(context: Context, handle: int, has_variables: bool) -> None:
 
 
 class CudaModule(base.Module):
-    def __init__(self, context: Context, artifact: base.Artifact, limits: base.Limits) -> None:
+    def __init__(self, context: Context, artifact: base.Artifact, limits: base.Limits, has_clusters: bool) -> None:
         self._context = context
         self._limits = limits
+        self._has_clusters = has_clusters
         self._handle = context.get(c_void_p, "cuModuleLoadData", artifact.binary)
         weakref.finalize(self, _unload, context, self._handle, bool(artifact.variables)).atexit = False
 
@@ -36,7 +38,9 @@ class CudaModule(base.Module):
             # Only a permission: a launch still takes just the shared memory that it asks for.
             driver.call("cuFuncSetAttribute", handle, _MAX_DYNAMIC_SHARED_BYTES, dynamic)
             threads = driver.get(c_int, "cuFuncGetAttribute", _MAX_THREADS, handle)
-        return base.Function(_native.CudaFunction(self, handle, name), threads, dynamic)
+            counts_clusters = bool(kernel.details and kernel.details["grid_counts_clusters"])
+            clusters = clusters_of(self._context, handle, threads, counts_clusters) if self._has_clusters else None
+        return base.Function(_native.CudaFunction(self, handle, name), threads, dynamic, clusters=clusters)
 
     def variable(self, variable: base.CompiledVariable) -> base.Allocation:
         arguments = byref(c_size_t()), self._handle, variable.symbol.encode()

@@ -86,6 +86,10 @@ class SanitizedPlan(Plan):
         pointees = [leaf.type.pointee for leaf in self._leaves if isinstance(leaf.type, types.Pointer)]
         self._follows_pointers = any(map(has_pointer, [*pointees, *(each.type for each in self._variables.values())]))
 
+    @property
+    def _place(self) -> str:
+        return "the sanitizer"
+
     def teach(self, launcher: _native.Launcher, deciders: Mapping[int, int]) -> None:
         """Every launch needs Python."""
 
