@@ -54,7 +54,7 @@ std::int64_t blocks_for(std::int64_t threads, std::int64_t block) {
     return 1 + (block & (block - 1) ? (threads - 1) / block : (threads - 1) >> __builtin_ctzll(block));
 }
 
-void resolve_cluster(PyObject* given, const Clusters& clusters, Geometry& geometry) {
+[[gnu::noinline]] void resolve_cluster(PyObject* given, const Clusters& clusters, Geometry& geometry) {
     if (!clusters.most_blocks) throw Refusal{"no clusters"};
     const bool is_declared = clusters.declared[0];
     if (!given && !is_declared) throw Refusal{"needs cluster"};

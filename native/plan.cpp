@@ -50,7 +50,10 @@ const char* check_array(const View& view, Slot& slot, int device) {
     return needs_gradient(view) ? "gradient" : nullptr;
 }
 
-const char* pack_tensor_map(const Argument& argument, int device, char* out) {
+// A map that the user has encoded comes as bytes.
+[[gnu::noinline]] const char* pack_tensor_map(const Argument& argument, int device, char* out) {
+    if (argument.kind != Argument::Kind::tensor_map)
+        return pack_scalar(argument, SlotKind::raw, sizeof(Descriptor), out);
     if (argument.view.device != device) return "device";
     std::memcpy(out, argument.map->descriptor.data(), sizeof(Descriptor));
     return needs_gradient(argument.view) ? "gradient" : nullptr;
@@ -112,16 +115,14 @@ void Plan::run(Argument* arguments, std::size_t count, const GeometryRequest& re
         Slot& slot = slots[i];
         Argument& argument = arguments[i];
         const char* reason = nullptr;
-        if (slot.kind == SlotKind::tensor_map) {
-            if (argument.kind == Argument::Kind::tensor_map) {
-                reason = pack_tensor_map(argument, site.key, packed + slot.position);
-                const unsigned access = argument.view.flags & (View::writable | View::only_read);
-                bindings[bound++] = {&argument.view, slot.position, access == View::writable};
-            } else {
-                reason = pack_scalar(argument, SlotKind::raw, slot.size, packed + slot.position);
-            }
-        } else if (slot.kind != SlotKind::pointer) {
+        if (slot.kind != SlotKind::pointer) {
             reason = pack_scalar(argument, slot.kind, slot.size, packed + slot.position);
+            // Only once it has proved to be no number, so that other launches do not pay for the question.
+            if (reason && slot.kind == SlotKind::tensor_map) {
+                reason = pack_tensor_map(argument, site.key, packed + slot.position);
+                if (argument.kind == Argument::Kind::tensor_map)
+                    bindings[bound++] = {&argument.view, slot.position, counts_as_written(argument.view)};
+            }
         } else if (argument.kind == Argument::Kind::array) {
             if (argument.view.flags & View::per_device) find_copy(argument, site.key);
             reason = check_array(argument.view, slot, site.key);

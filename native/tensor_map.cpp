@@ -106,7 +106,9 @@ nb::object make_tensor_map(nb::handle array, nb::handle box, nb::handle swizzle,
     Argument argument;
     Axes axes;
     axes.numbers.reserve(1 + 2 * Tiling::most_axes);
-    read_argument(array.ptr(), argument, &axes.numbers);
+    // A read that records axes lets a negated tensor pass.
+    read_argument(array.ptr(), argument);
+    if (argument.kind == Argument::Kind::array) read_argument(array.ptr(), argument, &axes.numbers);
     const View& view = argument.view;
     if (argument.kind != Argument::Kind::array || view.flags & (View::unchecked | View::per_device)) return nb::none();
     if (axes.numbers.empty()) read_layout(view.object, axes);
@@ -119,6 +121,9 @@ nb::object make_tensor_map(nb::handle array, nb::handle box, nb::handle swizzle,
     set_axes(tiling, axes, item_size);
     if (view.address % granule) throw Refusal{"alignment", 0, std::int64_t(view.address % granule), granule};
     tiling.address = view.address;
+    // The engine stores whole granules, and so would write what lies after each row.
+    if (const std::int64_t row = axes.extent(0) * item_size; row % granule && counts_as_written(view))
+        throw Refusal{"ragged row", 0, row, granule};
     set_box(tiling, box, item_size, encoder.most_box_bytes);
     set_swizzle(tiling, swizzle, item_size);
     return nb::cast(TensorMap{nb::borrow(array), view.address, view.bytes, encoder.encode(tiling)});

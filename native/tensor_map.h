@@ -38,6 +38,11 @@ struct TensorMap {
     Descriptor descriptor;
 };
 
+// Nothing says whether a kernel loads or stores through a map.
+inline bool counts_as_written(const View& view) {
+    return (view.flags & (View::writable | View::only_read)) == View::writable;
+}
+
 void bind_tensor_maps(nb::module_& module);
 
 }  // namespace kk

@@ -179,13 +179,14 @@ TypeInfo classify(PyTypeObject* type) {
     if (PyType_IsSubtype(type, reinterpret_cast<PyTypeObject*>(nb::type<Buffer>().ptr())))
         return {Kind::array, nullptr};
     if (nb::type<TensorMap>().is(reinterpret_cast<PyObject*>(type))) return {Kind::tensor_map, nullptr};
+    if (nb::type<ReadOnly>().is(reinterpret_cast<PyObject*>(type))) return {Kind::read_only, nullptr};
     const nb::object answer = state->classify_type(nb::handle(reinterpret_cast<PyObject*>(type)));
     if (nb::isinstance<Library>(answer)) return {Kind::array, nb::cast<Library*>(answer)};
     return {nb::cast<Kind>(answer), nullptr};
 }
 
 // Its array is read afresh, so that a launch treats it as it would treat the array.
-void read_tensor_map(PyObject* object, Argument& argument) {
+[[gnu::noinline]] void read_tensor_map(PyObject* object, Argument& argument) {
     if (nb::inst_ready(object)) {
         argument.map = nb::inst_ptr<TensorMap>(object);
         read_other_argument(argument.map->array.ptr(), argument, nullptr);
@@ -196,6 +197,23 @@ void read_tensor_map(PyObject* object, Argument& argument) {
     }
     argument.kind = Kind::other;
     argument.view.object = object;
+}
+
+[[gnu::noinline]] void read_read_only(PyObject* object, Argument& argument, std::vector<std::int64_t>* record) {
+    argument.kind = Kind::other;
+    if (!nb::inst_ready(object)) return;
+    read_other_argument(nb::inst_ptr<ReadOnly>(object)->array.ptr(), argument, record);
+    if (argument.kind == Kind::array) argument.view.flags |= View::only_read;
+    else argument.view.object = object;
+}
+
+// None for anything but a plain tensor that a launch can read.
+nb::object wrap_read_only(nb::handle array) {
+    Argument argument;
+    read_argument(array.ptr(), argument);
+    const View& view = argument.view;
+    const bool is_plain = argument.kind == Kind::array && view.source == array.ptr() && view.library->exchange;
+    return is_plain ? nb::cast(ReadOnly{nb::borrow(array)}) : nb::none();
 }
 
 void init_buffer(Buffer* self, int device, nb::object allocation, std::uintptr_t base, std::int64_t offset,
@@ -233,6 +251,7 @@ void read_other_argument(PyObject* object, Argument& argument, std::vector<std::
     argument.kind = info.kind;
     if (info.kind != Kind::array) {
         if (info.kind == Kind::tensor_map) read_tensor_map(object, argument);
+        else if (info.kind == Kind::read_only) read_read_only(object, argument, record);
         return;
     }
     if (info.library) {
@@ -280,6 +299,8 @@ void bind_views(nb::module_& module) {
                                    .def_ro("array", &Strided::array);
     state->strided = reinterpret_cast<PyTypeObject*>(strided.ptr());
     const auto optional = nb::arg().none();
+    nb::class_<ReadOnly>(module, "ReadOnly", nb::is_final()).def_ro("array", &ReadOnly::array);
+    module.def("wrap_read_only", wrap_read_only, optional);
     nb::class_<Buffer>(module, "Buffer")
         .def("__init__", init_buffer, nb::arg(), optional, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              optional, optional, optional)

@@ -63,10 +63,24 @@ struct Strided {
     nb::object array;
 };
 
+// What kk.readonly gives for a torch tensor, of which a Buffer takes many times as long to make.
+struct ReadOnly {
+    nb::object array;
+};
+
 struct TensorMap;
 
 struct Argument {
-    enum class Kind { other, none, boolean, integer, real, array, tensor_map };
+    enum class Kind {
+        other,
+        none,
+        boolean,
+        integer,
+        real,
+        read_only,
+        array,
+        tensor_map
+    };  // `read_only` is only ever a type's kind
 
     Kind kind;
     View view;  // for all kinds, `object` is set; for a tensor map, all is its array's

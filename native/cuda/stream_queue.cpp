@@ -21,7 +21,7 @@ void note_launch(nb::handle name) {
     Py_XSETREF(recent[latest], name.inc_ref().ptr());
 }
 
-Status launch_clusters(Handle function, const Geometry& geometry, Handle stream, void** parameters) {
+[[gnu::noinline]] Status launch_clusters(Handle function, const Geometry& geometry, Handle stream, void** parameters) {
     const ClusterAttribute cluster(geometry.cluster);
     LaunchConfig config;
     for (int axis = 0; axis < 3; ++axis)

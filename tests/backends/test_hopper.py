@@ -47,8 +47,9 @@ def tile_of(x, corner, box):
 def check_load(array, x, corner, box, swizzle=None):
     want = swizzled(tile_of(x, corner, box), swizzle)
     image = kk.asarray(np.full(want.size, 0xDD, np.uint8), "cuda")
+    source = kk.tensor_map(kk.readonly(array), box, swizzle=swizzle)
     place = len(corner), [*corner, 0, 0, 0, 0][:5]
-    program["load"](want.size, kk.tensor_map(array, box, swizzle=swizzle), place, image, grid=1, block=128)
+    program["load"](want.size, source, place, image, grid=1, block=128)
     np.testing.assert_array_equal(image.numpy(), want)
 
 
@@ -134,13 +135,15 @@ def test_stores_are_unswizzled_and_end_at_the_edges(swizzle):
 
 
 @gpu
-@pytest.mark.parametrize("columns", [72, 70])
-def test_a_store_to_a_view_writes_only_its_elements(torch, columns):
+def test_a_store_to_a_view_writes_only_its_elements(torch):
+    columns = 72
     source, whole = torch.from_numpy(numbered(50, 80)).cuda(), torch.zeros(60, 96, device="cuda")
     want = whole.clone()
     want[5:55, 4 : 4 + columns] = source[:, :columns]
     copy(source[:, :columns], whole[5:55, 4 : 4 + columns])
     assert torch.equal(whole, want)
+    with pytest.raises(kk.ArgumentError, match="a store would write past"):
+        kk.tensor_map(whole[:, :70], (16, 32))
 
 
 @gpu

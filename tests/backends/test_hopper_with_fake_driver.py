@@ -50,8 +50,8 @@ def test_the_driver_gets_the_axes_fastest_first(run):
 
         assert encoded(x, (2, 16)) == "map type 7 extents 64 8 strides 256 box 16 2 swizzle 0"
         assert [encoded(x, [2, 8], swizzle=each)[-1] for each in (32, 64, 128)] == ["1", "2", "3"]
-        assert "extents 5 3 2 strides 512 32 box 4 3 1 " in encoded(view((2, 3, 5), (32, 512, 4)), (1, 3, 4))
-        assert "extents 5 1 strides 32 " in encoded(view((1, 5), (28, 4)), (1, 4))
+        assert "extents 5 3 2 strides 512 32 box 4 3 1 " in encoded(kk.readonly(view((2, 3, 5), (32, 512, 4))), (1, 3, 4))
+        assert "extents 5 1 strides 32 " in encoded(kk.readonly(view((1, 5), (28, 4))), (1, 4))
         assert "extents 32 strides box 8 " in encoded(Foreign(32), np.int64(8))
         assert "extents 64 8 strides 256 " in encoded(kk.strided(x), (2, 16))
         names = "uint8 uint16 uint32 int32 uint64 int64 float16 float32 float64 bfloat16".split()
@@ -73,6 +73,7 @@ def test_each_limit_is_named(run):
             (view((2, 4), (-16, 4), 16), (1, 4), None, "axis 0 is -16 bytes"),
             (view((2, 4), (2**40, 4)), (1, 4), None, "axis 0 is 1099511627776 bytes"),
             (view((4,), (4,), 4), 4, None, "aligned to 16 bytes, and is 4 past"),
+            (view((4, 5), (32, 4)), (1, 4), None, "20 bytes.*a store would write past"),
             (x, 4, None, r"has 1 axes.*shape .8, 64. has 2"),
             (x, (257, 4), None, "257 elements along axis 0.*256"),
             (x, (1, 0), None, "0 elements along axis 1"),

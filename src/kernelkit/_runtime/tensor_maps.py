@@ -18,6 +18,8 @@ _PROBLEMS = {
     "stride range": "the stride of axis {axis} is {value} bytes; it must be from 0 to below 2**40",
     "stride": "the stride of axis {axis} is {value} bytes, which is no multiple of {limit}; pad the rows",
     "alignment": "the array is misaligned: it must be aligned to {limit} bytes, and is {value} past that",
+    "ragged row": "the last axis of the array is {value} bytes, which is no multiple of {limit}, and a store would "
+    "write past its end; pad it, or pass kk.readonly(x) if the kernel only loads",
     "bad box": "box takes a tuple of integers, one for each axis of the array, not {box!r}",
     "box rank": "the box {box!r} has {value} axes, but the array of shape {shape} has {limit}",
     "box axis": "the box {box!r} has {value} elements along axis {axis}; each axis takes 1 to {limit}",

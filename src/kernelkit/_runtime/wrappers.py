@@ -28,6 +28,8 @@ def strided(view: Any) -> object:
     if type(view) not in _array_types:
         if isinstance(view, _native.Strided):
             return view
+        if isinstance(view, _native.ReadOnly):
+            return _native.Strided(_view("strided", view))
         _view("strided", view)
         _array_types.add(type(view))
     return _native.Strided(view)
@@ -35,6 +37,8 @@ def strided(view: Any) -> object:
 
 def readonly(x: Any) -> object:
     """Passes an array to a pointer that is not const, with the promise that the kernel only reads it."""
+    if wrapped := _native.wrap_read_only(x):
+        return wrapped
     if isinstance(x, Constant):
         return Constant(x._host, _native.ONLY_READ)
     found = _view("readonly", x)

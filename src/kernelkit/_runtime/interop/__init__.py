@@ -24,6 +24,7 @@ _LIBRARIES = (
     ("jax.core", "Tracer", "jax_arrays"),
     ("mlx.core", "array", "mlx_arrays"),
 )
+_OWN_ARRAYS = View, _native.Strided, _native.ReadOnly
 
 
 @cache
@@ -56,7 +57,7 @@ def current_queues(device: base.Device) -> set[base.Queue]:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, View | _native.Strided) or adapter_for(type(value)) is not None
+    return isinstance(value, _OWN_ARRAYS) or adapter_for(type(value)) is not None
 
 
 def view_of(array: object) -> View:
@@ -66,6 +67,9 @@ def view_of(array: object) -> View:
     if isinstance(array, _native.Strided):
         inner = view_of(array.array)
         return View._of(inner, inner._flags | _native.CONTIGUOUS)
+    if isinstance(array, _native.ReadOnly):
+        inner = view_of(array.array)
+        return View._of(inner, inner._flags | _native.ONLY_READ)
     adapter = adapter_for(type(array))
     if adapter is None:
         raise ArgumentError(f"expected an array, got {type(array).__name__}")
