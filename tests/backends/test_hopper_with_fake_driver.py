@@ -50,7 +50,8 @@ def test_the_driver_gets_the_axes_fastest_first(run):
 
         assert encoded(x, (2, 16)) == "map type 7 extents 64 8 strides 256 box 16 2 swizzle 0"
         assert [encoded(x, [2, 8], swizzle=each)[-1] for each in (32, 64, 128)] == ["1", "2", "3"]
-        assert "extents 5 3 2 strides 512 32 box 4 3 1 " in encoded(kk.readonly(view((2, 3, 5), (32, 512, 4))), (1, 3, 4))
+        permuted = kk.readonly(view((2, 3, 5), (32, 512, 4)))
+        assert "extents 5 3 2 strides 512 32 box 4 3 1 " in encoded(permuted, (1, 3, 4))
         assert "extents 5 1 strides 32 " in encoded(kk.readonly(view((1, 5), (28, 4))), (1, 4))
         assert "extents 32 strides box 8 " in encoded(Foreign(32), np.int64(8))
         assert "extents 64 8 strides 256 " in encoded(kk.strided(x), (2, 16))
