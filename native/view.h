@@ -63,11 +63,30 @@ struct Strided {
     nb::object array;
 };
 
+// What kk.readonly gives for a torch tensor, of which a Buffer takes many times as long to make.
+struct ReadOnly {
+    nb::object array;
+};
+
+struct TensorMap;
+
 struct Argument {
-    enum class Kind { other, none, boolean, integer, real, array };
+    enum class Kind {
+        other,
+        none,
+        boolean,
+        integer,
+        real,
+        read_only,
+        array,
+        tensor_map
+    };  // `read_only` is only ever a type's kind
 
     Kind kind;
-    View view;  // for all kinds, `object` is set
+    View view;  // for all kinds, `object` is set; for a tensor map, all is its array's
+    const TensorMap* map;
+
+    bool has_memory() const { return kind >= Kind::array; }
 };
 
 void read_other_argument(PyObject* object, Argument& argument, std::vector<std::int64_t>* axes);
