@@ -16,8 +16,13 @@ sys.path.append(str(Path(__file__).parents[1] / "tests" / "conformance" / "sanit
 import planted
 
 # Padding lets memcheck see an overrun of an allocation whose size is round.
-TOOLS = {"memcheck": ["--padding", "128"], "racecheck": [], "synccheck": [], "initcheck": []}
-SECONDS = 10
+TOOLS = {
+    "memcheck": ["--padding", "128", "--destroy-on-device-error", "kernel"],
+    "racecheck": [],
+    "synccheck": [],
+    "initcheck": [],
+}
+SECONDS = 6
 
 
 def launch_on_gpu(has_bug: bool, names: list[str]) -> None:
@@ -38,11 +43,11 @@ def launch_on_gpu(has_bug: bool, names: list[str]) -> None:
         timer.cancel()
 
 
-def under(program: str, tool: str, has_bug: bool) -> dict[str, str]:
+def under(program: str, tool: str, has_bug: bool, names: list[str]) -> dict[str, str]:
     """What the tool says of each kernel that it flags. A kernel that ends its process is followed by another."""
-    flagged, remaining = {}, list(planted.BUGS)
+    flagged, remaining = {}, names
     while remaining:
-        options = ["--tool", tool, "--report-api-errors", "no", "--print-limit", "0", *TOOLS[tool]]
+        options = ["--tool", tool, "--report-api-errors", "no", "--print-limit", "5000", *TOOLS[tool]]
         command = [program, *options, sys.executable, "-m", __name__, str(int(has_bug)), *remaining]
         output = subprocess.run(command, capture_output=True, text=True).stdout
         launched = re.findall(r"launched (\w+)", output)
@@ -67,6 +72,23 @@ def ours(name: str, has_bug: bool) -> str:
     return ""
 
 
+def report(program: str, groups: list[list[str]]) -> None:
+    jobs = [(tool, True, group) for tool in TOOLS for group in groups]
+    jobs += [(tool, False, [name for group in groups for name in group]) for tool in TOOLS]
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        futures = [(job[1], pool.submit(under, program, *job)) for job in jobs]
+        kinds = {name: (ours(name, True), ours(name, False)) for group in groups for name in group}
+    for name in filter(kinds.__contains__, planted.BUGS):
+        found, alarms = (
+            [each.result()[name] for has_bug, each in futures if has_bug == wanted and name in each.result()]
+            for wanted in (True, False)
+        )
+        twin = ", ".join(filter(None, [kinds[name][1], *alarms]))
+        print(
+            f"{name:<30}{kinds[name][0] or 'MISSED':<20}{', '.join(found) or 'nothing':<30}{twin and f'twin: {twin}'}"
+        )
+
+
 def run() -> None:
     device = kk.device("cuda")
     if not (program := shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")):
@@ -75,12 +97,11 @@ def run() -> None:
     names = list(planted.BUGS)
     for has_bug in (False, True):
         planted.program("cu", has_bug)[names[0]].compile(device)  # once, for all processes
-    with ThreadPoolExecutor(2 * len(TOOLS)) as pool:
-        twins, bugs = ([pool.submit(under, program, tool, has_bug) for tool in TOOLS] for has_bug in (False, True))
-        for name in names:
-            found, alarms = (", ".join(filter(None, (f.result().get(name) for f in each))) for each in (bugs, twins))
-            alarms = ", ".join(filter(None, [ours(name, False), alarms]))
-            print(f"{name:<30}{ours(name, True) or 'MISSED':<20}{found or 'nothing':<30}{alarms and f'twin: {alarms}'}")
+    # A lock spins for long under these tools, and holds up the other processes' kernels.
+    last = ["two_locks_for_one_sum"]
+    rest = [name for name in names if name not in last]
+    for groups in ([rest[start::3] for start in range(3)], [last]):
+        report(program, groups)
 
 
 if __name__ == "__main__":

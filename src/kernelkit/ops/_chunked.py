@@ -16,7 +16,7 @@ _log = logging.getLogger("kernelkit")
 _CHUNK = 32
 _LEAST_MEAN_LENGTH = 8  # of packed sequences; a chunk costs as much as so many single tokens
 _MOST_SLOTS = 7  # each takes two of a block's barriers
-_WARPS = 16  # that fit a multiprocessor's registers
+_WARPS = 12  # that fit a multiprocessor's registers
 
 
 class Inputs(NamedTuple):
@@ -64,11 +64,11 @@ def suits(arguments: Arguments, inputs: Inputs, sequences: Sequences) -> bool:
 
 def _slot_bytes(width: int, is_delta: bool) -> int:
     """Of `Slot`."""
-    return 4 * _CHUNK * (width + 8) + 3072 + 5120 * is_delta + 28 * _CHUNK + 16
+    return 4 * _CHUNK * (width + 8) + 3072 + 4096 * is_delta + 28 * _CHUNK + 16
 
 
 def _value_bytes(rows: int) -> int:
-    return 2 * _CHUNK * (rows + 16)
+    return 2 * _CHUNK * (rows + 8)
 
 
 def divide(limits: Any, states: int, height: int, slot_bytes: int) -> Division:
@@ -79,8 +79,6 @@ def divide(limits: Any, states: int, height: int, slot_bytes: int) -> Division:
     choices = [rows for rows in (16, 32, 64, 128) if height % rows == 0]
     rows = next((rows for rows in choices if states * height // rows <= limits.multiprocessors), choices[-1])
     fitting = limits.max_shared_bytes // (slot_bytes + _value_bytes(rows))
-    if states * height // rows > limits.multiprocessors and fitting >= 8 and rows <= 64:
-        return Division(rows, 4)  # so that two blocks share a multiprocessor
     return Division(rows, min(fitting, _MOST_SLOTS, _WARPS - rows // 16))
 
 
@@ -100,6 +98,7 @@ class ChunkedScan:
         _, heads, height, width = sequences.state.shape
         slot_bytes = _slot_bytes(width, flags["DELTA"])
         macros = {"HEADS": heads, "SHARING": sharing, "HEIGHT": height, "WIDTH": width, "SLOT_BYTES": slot_bytes}
+        macros["MOST_THREADS"] = 32 * _WARPS
         macros |= {name: int(flag) for name, flag in flags.items()}
         types = dict(zip(("Decay", "Rate", "Factor", "Bias", "Skip"), (each.dtype for each in inputs[3:]), strict=True))
         self._kernel = _kernel(tuple(macros.items())).specialize(**types)
