@@ -22,6 +22,7 @@ NAMES = (
     "convolution",
     "atomistic",
     "recurrent",
+    "models",
     "streams",
     "stress",
     "tuning",

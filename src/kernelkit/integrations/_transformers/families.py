@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from kernelkit.errors import UnsupportedError
 from kernelkit.integrations._transformers import stand_ins
 
 # The stand-ins rely on private conventions, which change between minor versions.
-_SERIES = "5.27"
+_SERIES = ("5.26", "5.27")
 
 
 class Family(NamedTuple):
@@ -45,8 +44,9 @@ _FAMILIES = {
 
 def check_version() -> None:
     version = str(getattr(sys.modules.get("transformers"), "__version__", "of unknown version"))
-    if not re.fullmatch(re.escape(_SERIES) + r"\.\d+", version):
-        raise UnsupportedError(f"transformers {version} is not supported; install 'transformers=={_SERIES}.*'")
+    series, _, release = version.rpartition(".")
+    if series not in _SERIES or not release.isdigit():
+        raise UnsupportedError(f"transformers {version} is not supported, only the releases of {' and '.join(_SERIES)}")
 
 
 def family_of(layer: Any) -> Family | None:
