@@ -21,7 +21,7 @@ transformers = pytest.importorskip("transformers")
 
 
 def import_the_real_kernels_package():
-    """transformers imports a package called `kernels` once, and would get this folder's kernels.py instead."""
+    """transformers imports a package called `kernels` once, and would get conformance/kernels.py instead."""
     helper = sys.modules.pop("kernels", None)
     try:
         with pytest.MonkeyPatch.context() as paths:
