@@ -80,7 +80,7 @@ def build(family, device="cpu", **changes):
 def _build(family, **changes):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **COMMON | CONFIGS[family] | changes)
-    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    model = transformers.AutoModelForCausalLM.from_config(config, experts_implementation="eager").eval()
     # The initial weights leave biases zero and the state almost without effect, which would hide mistakes.
     for name, parameter in model.named_parameters():
         if name.endswith("A_log"):
@@ -170,10 +170,22 @@ def test_padding_on_the_right(family, device):
 
 
 @both_scans
-def test_beam_search(family, device):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_beams": 3},
+        {"prompt_lookup_num_tokens": 3},
+        {"prefill_chunk_size": 5},
+        {"cache_implementation": "static", "disable_compile": True},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_other_ways_to_generate(options, family, device):
     plain, patched = pair(family, device)
-    got, want = (m.generate(tokens(m, 2, 5), max_new_tokens=6, num_beams=3, do_sample=False) for m in (patched, plain))
-    assert torch.equal(got, want)
+    ids = tokens(plain, 1, 6).repeat(1, 2)
+    with counting() as calls:
+        got, want = (model.generate(ids, max_new_tokens=8, do_sample=False, **options) for model in (patched, plain))
+    assert calls and torch.equal(got, want)
 
 
 @both_scans
@@ -259,6 +271,7 @@ def test_forward_derivatives_and_traces_get_the_original_code():
         assert_agree(torch.vmap(patched)(x[None])[0], plain(x))
         assert_agree(torch.jit.trace(patched, x, check_trace=False)(other), plain(other))
         assert_agree(torch.compile(patched, backend="eager", fullgraph=True)(x), plain(x))
+        assert_agree(torch.export.export(patched, (x,)).module()(other), plain(other))
     assert not calls
 
 

@@ -28,6 +28,7 @@ class Forward:
         self._patched = patched
         self._layer = weakref.ref(layer)  # with a cycle, `del model` would not free the weights
         self._logged: set[str] = set()
+        self.__code__ = self._original.__code__  # torch.export reads that of the outermost forward
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the model gets a forward that uses the copy's weights."""
