@@ -23,6 +23,7 @@ NAMES = (
     "atomistic",
     "recurrent",
     "prompts",
+    "models",
     "streams",
     "stress",
     "tuning",
