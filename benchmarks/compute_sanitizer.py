@@ -1,4 +1,4 @@
-"""The planted CUDA bugs under kernelkit's sanitizer, and under NVIDIA's compute-sanitizer on a GPU."""
+"""The planted CUDA bugs under NVIDIA's compute-sanitizer. The tests show what kernelkit's own finds."""
 
 import ctypes
 import os
@@ -48,7 +48,19 @@ def under(program: str, tool: str, has_bug: bool, names: list[str]) -> dict[str,
     flagged, remaining = {}, names
     while remaining:
         options = ["--tool", tool, "--report-api-errors", "no", "--print-limit", "5000", *TOOLS[tool]]
-        command = [program, *options, sys.executable, "-m", __name__, str(int(has_bug)), *remaining]
+        command = [
+            "timeout",
+            "-s",
+            "KILL",
+            str(4 * SECONDS),
+            program,
+            *options,
+            sys.executable,
+            "-m",
+            __name__,
+            str(int(has_bug)),
+            *remaining,
+        ]
         output = subprocess.run(command, capture_output=True, text=True).stdout
         launched = re.findall(r"launched (\w+)", output)
         if not launched:
@@ -57,19 +69,10 @@ def under(program: str, tool: str, has_bug: bool, names: list[str]) -> dict[str,
             for name in set(re.findall(r"\bat (\w+)\(const int ?\*", report)).intersection(launched):
                 is_warning = "Warning: " in report and "Error: " not in report
                 flagged[name] = flagged.get(name, f"{tool} (warning)") if is_warning else tool
-        if "timed out" in output:
+        if "timed out" in output or "SUMMARY" not in output:
             flagged.setdefault(launched[-1], f"{tool} hangs")
         remaining = remaining[len(launched) :]
     return flagged
-
-
-def ours(name: str, has_bug: bool) -> str:
-    try:
-        with kk.sanitize():
-            planted.launch("cu", name, has_bug, *planted.arrays())
-    except kk.KernelFault as fault:
-        return fault.kind
-    return ""
 
 
 def report(program: str, groups: list[list[str]]) -> None:
@@ -77,16 +80,12 @@ def report(program: str, groups: list[list[str]]) -> None:
     jobs += [(tool, False, [name for group in groups for name in group]) for tool in TOOLS]
     with ThreadPoolExecutor(len(jobs)) as pool:
         futures = [(job[1], pool.submit(under, program, *job)) for job in jobs]
-        kinds = {name: (ours(name, True), ours(name, False)) for group in groups for name in group}
-    for name in filter(kinds.__contains__, planted.BUGS):
+    for name in filter(jobs[-1][2].__contains__, planted.BUGS):
         found, alarms = (
             [each.result()[name] for has_bug, each in futures if has_bug == wanted and name in each.result()]
             for wanted in (True, False)
         )
-        twin = ", ".join(filter(None, [kinds[name][1], *alarms]))
-        print(
-            f"{name:<30}{kinds[name][0] or 'MISSED':<20}{', '.join(found) or 'nothing':<30}{twin and f'twin: {twin}'}"
-        )
+        print(f"{name:<30}{', '.join(found) or 'nothing':<30}twin: {', '.join(alarms) or 'nothing'}", flush=True)
 
 
 def run() -> None:

@@ -6,7 +6,7 @@ import fractions
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import SAXPY
+from cuda_kernels import SAXPY
 
 import kernelkit as kk
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels import COPY, SAXPY
+from cuda_kernels import COPY, SAXPY
 
 import kernelkit as kk
 

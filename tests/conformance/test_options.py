@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from kernels import SAXPY
+from cuda_kernels import SAXPY
 
 import kernelkit as kk
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from kernels import SAXPY
+from cuda_kernels import SAXPY
 
 import kernelkit as kk
 

@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import COPY, SAXPY
+from cuda_kernels import COPY, SAXPY
 
 import kernelkit as kk
 

@@ -2,14 +2,12 @@
 
 import copy
 import gc
-import importlib
 import logging
 import pickle
 import sys
 import weakref
 from contextlib import contextmanager
 from functools import cache, partial
-from pathlib import Path
 
 import pytest
 
@@ -18,22 +16,6 @@ from kernelkit.integrations.transformers import patch
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
-
-
-def import_the_real_kernels_package():
-    """transformers imports a package called `kernels` once, and would get conformance/kernels.py instead."""
-    helper = sys.modules.pop("kernels", None)
-    try:
-        with pytest.MonkeyPatch.context() as paths:
-            paths.setattr(sys, "path", [folder for folder in sys.path if not Path(folder, "kernels.py").exists()])
-            importlib.import_module("transformers.integrations.hub_kernels")
-    finally:
-        sys.modules.pop("kernels", None)
-        if helper:
-            sys.modules["kernels"] = helper
-
-
-import_the_real_kernels_package()
 
 # All share their recurrent shapes, since each new one is a compile. Unequal sizes expose a transposed state.
 COMMON = {"vocab_size": 97, "hidden_size": 32, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": None}

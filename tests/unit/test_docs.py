@@ -30,6 +30,8 @@ def test_the_readme_example_ends_with_the_error_that_it_shows():
 )
 def test_examples(example):
     assert "assert " in example
+    if "transformers" in example:
+        pytest.importorskip("transformers")
     exec(example, {"np": np, "kk": kk})
 
 

@@ -15,7 +15,7 @@ from kernelkit.ops._sequences import Sequences
 _log = logging.getLogger("kernelkit")
 _CHUNK = 32
 _LEAST_MEAN_LENGTH = 8  # of packed sequences; a chunk costs as much as so many single tokens
-_MOST_SLOTS = 7  # each takes two of a block's barriers
+_MOST_SLOTS = 6  # barriers allow one more, which was slower on an H200
 _WARPS = 12  # that fit a multiprocessor's registers
 
 
@@ -98,7 +98,6 @@ class ChunkedScan:
         _, heads, height, width = sequences.state.shape
         slot_bytes = _slot_bytes(width, flags["DELTA"])
         macros = {"HEADS": heads, "SHARING": sharing, "HEIGHT": height, "WIDTH": width, "SLOT_BYTES": slot_bytes}
-        macros["MOST_THREADS"] = 32 * _WARPS
         macros |= {name: int(flag) for name, flag in flags.items()}
         types = dict(zip(("Decay", "Rate", "Factor", "Bias", "Skip"), (each.dtype for each in inputs[3:]), strict=True))
         self._kernel = _kernel(tuple(macros.items())).specialize(**types)

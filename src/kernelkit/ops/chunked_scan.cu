@@ -15,7 +15,7 @@
 // Both kinds of warp must fit the instruction cache together, which holds about 2,000 instructions. Past that the kernel
 // takes three times as long, so few loops are unrolled.
 //
-// Macros: DELTA, FUSED, L2NORM, HEADS, SHARING, HEIGHT and WIDTH (of a state), SLOT_BYTES and MOST_THREADS.
+// Macros: DELTA, FUSED, L2NORM, HEADS, SHARING, HEIGHT and WIDTH (of a state), and SLOT_BYTES.
 #include <kernelkit/math.h>
 
 #include "chunk_slot.cuh"
@@ -58,7 +58,7 @@ __device__ void each_element(State& state, const long* strides, int head, int fi
 // For Mamba-2, `decays` is dt, the three by head are A, dt_bias and D, and the two numbers are the step's limits.
 // For the delta rule, those are scale and eps. The fused op has all its inputs in `queries` and `rates`.
 template <class Decay, class Rate, class Factor, class Bias, class Skip>
-__global__ void __launch_bounds__(MOST_THREADS, 1)
+__global__ void __launch_bounds__(384, 1)
     chunked_scan(const bfloat16* queries, const bfloat16* keys, const bfloat16* values, const Decay* decays,
                  const Rate* rates, const Factor* factors, const Bias* biases, const Skip* skips, float first_number,
                  float second_number, const __grid_constant__ Layout layout, int rows, bfloat16* out, const float* state,
@@ -97,10 +97,10 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
         decays = reinterpret_cast<const Decay*>(rates + HEADS * layout.rates.element);
     }
     const long batch = sequence.batch;
-    const TokenRows own_queries(queries, layout.queries, batch, head / SHARING, 0, WIDTH);
-    const TokenRows own_keys(keys, layout.keys, batch, head / SHARING, 0, WIDTH);
-    const TokenRows own_values(values, layout.values, batch, head, first_row, rows);
-    const TokenRows own_out(out, layout.out, batch, head, first_row, rows);
+    const TokenRows<const bfloat16> own_queries(queries, layout.queries, batch, head / SHARING, 0, WIDTH);
+    const TokenRows<const bfloat16> own_keys(keys, layout.keys, batch, head / SHARING, 0, WIDTH);
+    const TokenRows<const bfloat16> own_values(values, layout.values, batch, head, first_row, rows);
+    const TokenRows<bfloat16> own_out(out, layout.out, batch, head, first_row, rows);
     decays += batch * layout.decays.batch + head * layout.decays.head;
     if (DELTA) rates += batch * layout.rates.batch + head * layout.rates.head;
     const float factor = factors ? float(factors[head * layout.per_head[0]]) : 0;
@@ -118,15 +118,20 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
 
         if (first != start) slots.await_done(number);
         if (first < sequence.end) {
-            own_keys.fetch(slot.keys[0], WIDTH + 8, first, real);
-            own_queries.fetch(slot.queries[0], WIDTH + 8, first, real);
+            own_keys.fetch<8>(slot.keys[0], WIDTH + 8, first, real);
+            own_queries.fetch<8>(slot.queries[0], WIDTH + 8, first, real);
             kernelkit::cp_async_commit();
         }
         if (first != start) own_out.store(slots.values(number), slots.pitch(), first - step, sequence.end, earlier_real);
         if (first >= sequence.end) return;
         __syncwarp();
-        own_values.fetch(slots.values(number), slots.pitch(), first, earlier_real = real);
+        own_values.fetch<4>(slots.values(number), slots.pitch(), first, earlier_real = real);
         kernelkit::cp_async_commit();
+        if (token + step < sequence.end) {
+            own_keys.prefetch(token + step);
+            own_queries.prefetch(token + step);
+            own_values.prefetch(token + step);
+        }
 
         if (gates.is_real && DELTA) {
             gates.log_decay = FUSED ? -factor * kernelkit::softplus(float(given_decay) + bias) : float(given_decay);

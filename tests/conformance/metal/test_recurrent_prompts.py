@@ -173,7 +173,7 @@ def test_what_does_not_suit_runs_token_by_token_and_says_why(device, layer, opti
 @pytest.mark.parametrize("is_delta", [False, True])
 def test_it_compiles_for_every_card_with_little_spilt(target, is_delta):
     macros = {"HEADS": 32, "SHARING": 2, "HEIGHT": 128, "WIDTH": 128, "SLOT_BYTES": _chunked._slot_bytes(128, is_delta)}
-    macros |= {"DELTA": int(is_delta), "L2NORM": int(is_delta), "FUSED": 0, "MOST_THREADS": 384}
+    macros |= {"DELTA": int(is_delta), "L2NORM": int(is_delta), "FUSED": 0}
     types = dict.fromkeys(("Decay", "Rate", "Factor", "Bias", "Skip"), "float")
     compiled = _chunked._kernel(tuple(macros.items())).specialize(**types).compile(target)
     assert compiled.spill_bytes <= 256
