@@ -118,14 +118,14 @@ __global__ void __launch_bounds__(384, 1)
 
         if (first != start) slots.await_done(number);
         if (first < sequence.end) {
-            own_keys.fetch<8>(slot.keys[0], WIDTH + 8, first, real);
-            own_queries.fetch<8>(slot.queries[0], WIDTH + 8, first, real);
+            own_keys.fetch<WIDTH / 8>(slot.keys[0], WIDTH + 8, first, real);
+            own_queries.fetch<WIDTH / 8>(slot.queries[0], WIDTH + 8, first, real);
             kernelkit::cp_async_commit();
         }
         if (first != start) own_out.store(slots.values(number), slots.pitch(), first - step, sequence.end, earlier_real);
         if (first >= sequence.end) return;
         __syncwarp();
-        own_values.fetch<4>(slots.values(number), slots.pitch(), first, earlier_real = real);
+        own_values.fetch<2>(slots.values(number), slots.pitch(), first, earlier_real = real);
         kernelkit::cp_async_commit();
         if (token + step < sequence.end) {
             own_keys.prefetch(token + step);
