@@ -127,11 +127,6 @@ __global__ void __launch_bounds__(384, 1)
         __syncwarp();
         own_values.fetch<2>(slots.values(number), slots.pitch(), first, earlier_real = real);
         kernelkit::cp_async_commit();
-        if (token + step < sequence.end) {
-            own_keys.prefetch(token + step);
-            own_queries.prefetch(token + step);
-            own_values.prefetch(token + step);
-        }
 
         if (gates.is_real && DELTA) {
             gates.log_decay = FUSED ? -factor * kernelkit::softplus(float(given_decay) + bias) : float(given_decay);

@@ -55,15 +55,6 @@ public:
             target[own_lane() * pitch + column] = real >> own_lane() & 1 ? source[column * strides.element] : bfloat16{};
     }
 
-    // Asks for one token's row to be brought into L2.
-    __device__ void prefetch(long token) const {
-#ifndef __KERNELKIT_CPU__
-        const Element* row = first + token * int(strides.token);
-        if (is_aligned) asm volatile("prefetch.global.L2 [%0];" : : "l"(row));
-        if (is_aligned && length > 64) asm volatile("prefetch.global.L2 [%0];" : : "l"(row + 64));
-#endif
-    }
-
     __device__ void store(bfloat16* source, int pitch, long token, long end, unsigned real) const {
         const int count = min(end - token, 32L);
         if (__builtin_expect(real != ~0u, false)) {
