@@ -35,7 +35,8 @@ __device__ inline Left Right::as_left() const { return {quarters[0], quarters[2]
 template <int PITCH>
 __device__ Left load_left(const bfloat16 (*rows)[PITCH], int row_block, int column_block) {
     Left left;
-    kernelkit::ldmatrix(left.quarters, &rows[16 * row_block + own_lane() % 16][16 * column_block + own_lane() / 16 * 8]);
+    kernelkit::ldmatrix(left.quarters,
+                        &rows[16 * row_block + own_lane() % 16][16 * column_block + own_lane() / 16 * 8]);
     return left;
 }
 
@@ -65,7 +66,8 @@ __device__ inline Left load_left_transposed(const bfloat16* first, int pitch) {
 __device__ inline void store_transposed(bfloat16* first, int pitch, const Left& left) {
     const unsigned* quarters = left.quarters;
 #if __CUDA_ARCH__ >= 900 && !defined(__KERNELKIT_CPU__)
-    const unsigned row = __cvta_generic_to_shared(first + (own_lane() % 8 + own_lane() / 16 * 8) * pitch + (own_lane() & 8));
+    const unsigned row =
+        __cvta_generic_to_shared(first + (own_lane() % 8 + own_lane() / 16 * 8) * pitch + (own_lane() & 8));
     asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
                  : : "r"(row), "r"(quarters[0]), "r"(quarters[1]), "r"(quarters[2]), "r"(quarters[3]) : "memory");
 #else

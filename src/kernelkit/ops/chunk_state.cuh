@@ -14,7 +14,8 @@ __device__ inline void add_to_state(State& state, const Slot& slot, int half, co
 
 // Replaces its rows' values by their results.
 // Only near a sequence's end does the state get U's remainder too: where that error is large, later chunks correct it.
-__device__ inline void advance(State& state, const Slot& slot, bfloat16* values, int pitch, float skip, bool is_near_end) {
+__device__ inline void advance(State& state, const Slot& slot, bfloat16* values, int pitch, float skip,
+                               bool is_near_end) {
     Left rounded_updates[2] = {load_left_transposed(values, pitch), load_left_transposed(values + 16 * pitch, pitch)};
     Block recalled[2] = {}, results[2] = {}, updates[2] = {};
     Left remainders[2];
@@ -49,7 +50,8 @@ __device__ inline void advance(State& state, const Slot& slot, bfloat16* values,
         updates[half] = updates[half].times_columns(slot.write_scale + 16 * half);
 #pragma unroll
         for (int later = half; later < 2; ++later)
-            slot.mixing[half + later].multiply_into(results[later], rounded_updates[half], DELTA ? &remainders[half] : nullptr);
+            slot.mixing[half + later].multiply_into(results[later], rounded_updates[half],
+                                                    DELTA ? &remainders[half] : nullptr);
         add_to_state(state, slot, half, updates[half].rounded());
     }
     // Last, since no load from shared memory may move above a store to it.

@@ -1,7 +1,8 @@
 // The gated delta rule and Mamba-2 for prompts, 32 tokens at a time on the tensor cores.
 //
-// Mamba-2 is the delta rule without its correction: B is the key, C the query, x the value, and the step scales the key.
-// With c the running sum of a chunk's log decays, G[i][j] = exp(c[i] - c[j]) for i >= j, and the state S before it:
+// Mamba-2 is the delta rule without its correction: B is the key, C the query, x the value, and the step scales the
+// key. With c the running sum of a chunk's log decays, G[i][j] = exp(c[i] - c[j]) for i >= j, and the state S before
+// it:
 //
 //     U = T (V - exp(c) K S^T),  T = (1 + beta (K K^T * G) below the diagonal)^-1 beta      or for Mamba-2, U = V
 //     Y = exp(c) Q S^T + M U,    M = Q K^T * G
@@ -12,8 +13,8 @@
 // in turns, each into a slot of shared memory of its own, prepare them ahead (chunk_slot.cuh), and write the results
 // out. Nothing but the inputs and results is in global memory.
 //
-// Both kinds of warp must fit the instruction cache together, which holds about 2,000 instructions. Past that the kernel
-// takes three times as long, so few loops are unrolled.
+// Both kinds of warp must fit the instruction cache together, which holds about 2,000 instructions. Past that the
+// kernel takes three times as long, so few loops are unrolled.
 //
 // Macros: DELTA, FUSED, L2NORM, HEADS, SHARING, HEIGHT and WIDTH (of a state), and SLOT_BYTES.
 #include <kernelkit/math.h>
@@ -61,12 +62,14 @@ template <class Decay, class Rate, class Factor, class Bias, class Skip>
 __global__ void __launch_bounds__(384, 1)
     chunked_scan(const bfloat16* queries, const bfloat16* keys, const bfloat16* values, const Decay* decays,
                  const Rate* rates, const Factor* factors, const Bias* biases, const Skip* skips, float first_number,
-                 float second_number, const __grid_constant__ Layout layout, int rows, bfloat16* out, const float* state,
-                 float* state_out, const bool* mask, const unsigned char* cu_seqlens, const unsigned char* state_indices,
-                 const bool* has_state, const __grid_constant__ SequenceLayout sequences) {
+                 float second_number, const __grid_constant__ Layout layout, int rows, bfloat16* out,
+                 const float* state, float* state_out, const bool* mask, const unsigned char* cu_seqlens,
+                 const unsigned char* state_indices, const bool* has_state,
+                 const __grid_constant__ SequenceLayout sequences) {
     const int parts = HEIGHT / rows, head = blockIdx.x / parts % HEADS, first_row = blockIdx.x % parts * rows;
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0), state_warps = rows / 16;
-    const Sequence sequence = find_sequence(blockIdx.x / (HEADS * parts), sequences, cu_seqlens, state_indices, has_state);
+    const Sequence sequence =
+        find_sequence(blockIdx.x / (HEADS * parts), sequences, cu_seqlens, state_indices, has_state);
     const Slots slots = {rows, int(blockDim.x / 32) - state_warps};
     const int chunks = (sequence.end - sequence.begin + CHUNK - 1) / CHUNK;
 
@@ -84,7 +87,8 @@ __global__ void __launch_bounds__(384, 1)
         }
         if (sequence.live) {
             float* last = sequence.last_state(sequences, state_out);
-            each_element(own, sequences.state_out, head, first_row + 16 * warp, [=](float x, long at) { last[at] = x; });
+            each_element(own, sequences.state_out, head, first_row + 16 * warp,
+                         [=](float x, long at) { last[at] = x; });
         }
         return;
     }
@@ -122,7 +126,8 @@ __global__ void __launch_bounds__(384, 1)
             own_queries.fetch<WIDTH / 8>(slot.queries[0], WIDTH + 8, first, real);
             kernelkit::cp_async_commit();
         }
-        if (first != start) own_out.store(slots.values(number), slots.pitch(), first - step, sequence.end, earlier_real);
+        if (first != start)
+            own_out.store(slots.values(number), slots.pitch(), first - step, sequence.end, earlier_real);
         if (first >= sequence.end) return;
         __syncwarp();
         own_values.fetch<2>(slots.values(number), slots.pitch(), first, earlier_real = real);

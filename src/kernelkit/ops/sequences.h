@@ -55,11 +55,13 @@ struct SequenceLayout {
 #if SEQUENCE_OPTIONS
 SEQUENCE_FUNCTION long integer_at(const IN_DEVICE unsigned char* integers, IN_CONSTANT Column& column, long index) {
     long offset = index * column.stride;
-    return column.bytes == 8 ? ((const IN_DEVICE long*)integers)[offset] : long(((const IN_DEVICE int*)integers)[offset]);
+    return column.bytes == 8 ? ((const IN_DEVICE long*)integers)[offset]
+                             : long(((const IN_DEVICE int*)integers)[offset]);
 }
 
 // Where packed sequence `number` begins. Whatever cu_seqlens holds, this is within the tokens or at their end.
-SEQUENCE_FUNCTION long boundary(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE unsigned char* cu_seqlens, long number) {
+SEQUENCE_FUNCTION long boundary(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE unsigned char* cu_seqlens,
+                                long number) {
     const long given = integer_at(cu_seqlens, layout.cu_seqlens, number);
     return given < 0 ? 0 : given > layout.tokens ? layout.tokens : given;
 }
@@ -84,7 +86,8 @@ struct Sequence {
 
     // The state to start from, if it resumes. Its strides are layout.state[1], and so on.
     template <typename S>
-    SEQUENCE_FUNCTION const IN_DEVICE S* first_state(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE S* state, IN_DEVICE S* state_out) const {
+    SEQUENCE_FUNCTION const IN_DEVICE S* first_state(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE S* state,
+                                                     IN_DEVICE S* state_out) const {
         return (layout.in_place ? (const IN_DEVICE S*)state_out : state) + row * layout.state[0];
     }
 
@@ -97,7 +100,8 @@ struct Sequence {
 #if SEQUENCE_OPTIONS
     // Where the state after a token goes, if all are kept. Its strides are layout.all_states[2], and so on.
     template <typename S>
-    SEQUENCE_FUNCTION IN_DEVICE S* state_after(IN_CONSTANT SequenceLayout& layout, IN_DEVICE S* all_states, long token) const {
+    SEQUENCE_FUNCTION IN_DEVICE S* state_after(IN_CONSTANT SequenceLayout& layout, IN_DEVICE S* all_states,
+                                               long token) const {
         return all_states + token * layout.all_states[0] + batch * layout.all_states[1];
     }
 #endif
@@ -105,8 +109,10 @@ struct Sequence {
 
 // `number` is below Sequences.launched. When sequences are packed, the two after the last are not live: they hold the
 // tokens before the first boundary and after the last, so that every result is written.
-SEQUENCE_FUNCTION Sequence find_sequence(long number, IN_CONSTANT SequenceLayout& layout, const IN_DEVICE unsigned char* cu_seqlens,
-                              const IN_DEVICE unsigned char* state_indices, const IN_DEVICE bool* has_state) {
+SEQUENCE_FUNCTION Sequence find_sequence(long number, IN_CONSTANT SequenceLayout& layout,
+                                         const IN_DEVICE unsigned char* cu_seqlens,
+                                         const IN_DEVICE unsigned char* state_indices,
+                                         const IN_DEVICE bool* has_state) {
     Sequence sequence = {number, 0, layout.tokens, number, true, layout.state_given};
 #if SEQUENCE_OPTIONS
     sequence.live = number < layout.count;

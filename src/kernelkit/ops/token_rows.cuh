@@ -19,7 +19,9 @@ class TokenRows {
     __device__ int rows_at_once() const { return 256 >> (__ffs(length) - 1); }
     __device__ int own_row() const { return 8 * own_lane() >> (__ffs(length) - 1); }
     __device__ int own_column() const { return 8 * own_lane() & (length - 1); }
-    __device__ Element* own_piece(long token) const { return first + (token + own_row()) * int(strides.token) + own_column(); }
+    __device__ Element* own_piece(long token) const {
+        return first + (token + own_row()) * int(strides.token) + own_column();
+    }
 
 public:
     __device__ TokenRows(Element* array, const Strides& strides, long batch, int head, int column, int length)
@@ -46,13 +48,15 @@ public:
             }
 #pragma unroll 1
             for (int n = 0; n < length / 8; ++n)
-                kernelkit::cp_async<16>(target + n * step * pitch, source + n * stride, (real >> own_row() >> n * step) % 2 * 16);
+                kernelkit::cp_async<16>(target + n * step * pitch, source + n * stride,
+                                        (real >> own_row() >> n * step) % 2 * 16);
             return;
         }
         const Element* source = first + (token + own_lane()) * strides.token;
 #pragma unroll 2
         for (int column = 0; column < length; ++column)
-            target[own_lane() * pitch + column] = real >> own_lane() & 1 ? source[column * strides.element] : bfloat16{};
+            target[own_lane() * pitch + column] =
+                real >> own_lane() & 1 ? source[column * strides.element] : bfloat16{};
     }
 
     __device__ void store(bfloat16* source, int pitch, long token, long end, unsigned real) const {

@@ -59,7 +59,8 @@ __KK_INLINE void load_matrices(unsigned (&matrices)[_Count], const void* own_row
     const Word* const addresses = gather(Word(own_row));
     for (int matrix = 0; matrix < _Count; ++matrix) {
         const auto row = [&](unsigned index) { return (const unsigned short*)addresses[8 * matrix + index]; };
-        matrices[matrix] = _Transposes ? pair_of(row(pair)[group], row(pair + 1)[group]) : *(const unsigned*)(row(group) + pair);
+        matrices[matrix] =
+            _Transposes ? pair_of(row(pair)[group], row(pair + 1)[group]) : *(const unsigned*)(row(group) + pair);
     }
     gather(0);  // or a lane that runs ahead could overwrite a row
 }
@@ -111,7 +112,8 @@ namespace kernelkit {
 template <class _Tp>
 __KK_INLINE void mma_m16n8k16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
     using namespace __kk::tensor_cores;
-    const Sums sums = multiply<_Tp>({d[0], d[1], d[2], d[3]}, joined(a[0], a[2]), joined(a[1], a[3]), joined(b[0], b[1]));
+    const Sums sums =
+        multiply<_Tp>({d[0], d[1], d[2], d[3]}, joined(a[0], a[2]), joined(a[1], a[3]), joined(b[0], b[1]));
     for (int index = 0; index < 4; ++index) d[index] = sums.values[index];
 }
 

@@ -91,7 +91,7 @@ __device__ inline void cp_async_wait() {
     asm volatile("cp.async.wait_group %0;" : : "n"(PENDING) : "memory");
 }
 
-// Barriers 1 to 15, for some warps of a block. Each opens once `threads`, a multiple of 32, have arrived or are waiting.
+// Barriers 1 to 15, for some warps of a block. Each opens once `threads`, a multiple of 32, have come to it.
 __device__ inline void barrier_wait(unsigned barrier, unsigned threads) {
     asm volatile("bar.sync %0, %1;" : : "r"(barrier), "r"(threads) : "memory");
 }
