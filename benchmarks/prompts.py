@@ -1,5 +1,6 @@
 """The scans on prompts, on an NVIDIA GPU beside the chunked kernels of FLA and mamba_ssm."""
 
+import gc
 import os
 import statistics
 import subprocess
@@ -94,6 +95,7 @@ def device_time(call: Callable[[], Any]) -> float:
 
 
 def scratch_bytes(call: Callable[[], Any]) -> int:
+    gc.collect()  # what is freed during the call would count as its scratch
     torch.cuda.reset_peak_memory_stats()
     ours_before, results = kk.device("cuda").memory().reserved, call()
     growth = kk.device("cuda").memory().reserved - ours_before

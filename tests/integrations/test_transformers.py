@@ -15,7 +15,7 @@ import kernelkit as kk
 from kernelkit.integrations.transformers import patch
 
 torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
+transformers = pytest.importorskip("transformers", minversion="5.26")
 
 # All share their recurrent shapes, since each new one is a compile. Unequal sizes expose a transposed state.
 COMMON = {"vocab_size": 97, "hidden_size": 32, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": None}

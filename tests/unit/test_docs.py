@@ -31,7 +31,7 @@ def test_the_readme_example_ends_with_the_error_that_it_shows():
 def test_examples(example):
     assert "assert " in example
     if "transformers" in example:
-        pytest.importorskip("transformers")
+        pytest.importorskip("transformers", minversion="5.26")
     exec(example, {"np": np, "kk": kk})
 
 

@@ -143,7 +143,7 @@ def test_metal_with_a_ragged_edge():
     with kk.sanitize():
         kernel(x, y := np.zeros_like(x), 301, threads=(301, 300), block=(16, 4))
         assert (y == 2).all() and replayed_blocks(kernel) > 1000
-        with pytest.raises(kk.KernelFault, match=r"x\[90300\]"):
+        with pytest.raises(kk.KernelFault, match=r"x\[90[3-6]\d\d\]"):  # whichever block of row 300 is first
             kernel(x, np.zeros((301, 301), "f4"), 301, threads=(301, 301), block=(16, 4))
 
 

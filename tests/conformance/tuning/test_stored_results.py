@@ -19,13 +19,12 @@ from kernelkit.testing import assert_exact
 pytestmark = pytest.mark.usefixtures("no_results")
 
 SAMPLE = Path(__file__).with_name("results_version_1.json")
-LIBRARY = {
+LIBRARY = {  # SAMPLE holds the digests of these texts
     "factor.h": "#define FACTOR 2",
     "slow.cu": """#include "factor.h"
         __global__ void slow(const float* x, float* y) {
-            unsigned state = threadIdx.x + 1;  // it never becomes 0, which no compiler knows
-            for (int i = 0; i < 300000; ++i) state ^= state << 13, state ^= state >> 17, state ^= state << 5;
-            y[threadIdx.x] = state ? FACTOR * x[threadIdx.x] : 0;
+            for (volatile int i = 0; i < 300000; i = i + 1) {}
+            y[threadIdx.x] = FACTOR * x[threadIdx.x];
         }""",
     "fast.cu": "__global__ void fast(const float* x, float* y) { y[threadIdx.x] = 2 * x[threadIdx.x]; }",
     "shipped.py": """
@@ -79,6 +78,11 @@ def library(tmp_path):
 
 
 def test_a_result_is_stored_with_its_trials_and_survives_the_cache(device, library, cache_dir, monkeypatch):
+    # ptxas deletes an empty loop. This state never becomes 0, which no compiler knows.
+    loop = """unsigned state = threadIdx.x + 1;
+        for (int i = 0; i < 300000; ++i) state ^= state << 13, state ^= state >> 17, state ^= state << 5;
+        if (!state) return;"""
+    library.edit("slow.cu", "for (volatile int i = 0; i < 300000; i = i + 1) {}", loop)
     first, _ = library.tune(device)
     kk.cache.clear()
     monkeypatch.setenv("KERNELKIT_CACHE_SIZE", "20000")  # the compiles below evict each other
