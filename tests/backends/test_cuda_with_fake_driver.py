@@ -304,7 +304,8 @@ def test_tuning_times_by_events_and_compares_large_arrays_on_the_device(run, no_
         with kk.Stream("cuda"):
             report = tuned.tune(x, y)
         assert [(t.status, t.time) for t in report.trials] == [("ok", pytest.approx(1e-3))] * 2 + [("failed", None)]
-        assert "Fake (sm_90a)" in str(report) and kk.device("cuda").memory().in_use == in_use
+        assert "Fake (sm_90a)" in str(report)
+        eventually(lambda: kk.device("cuda").memory().in_use == in_use)  # the collector may be freeing the copies
         calls()
         tuned(x, y)
         assert [call for call in calls() if not call.startswith("wait")] == ["launch 0"]
