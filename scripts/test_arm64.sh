@@ -15,12 +15,16 @@ if [ ! -e "$work/ready" ]; then
         libc6 libgcc-s1 libstdc++6 libexpat1 libffi8 libssl3 zlib1g libbz2-1.0 liblzma5 libuuid1)
     for package in "$work"/packages/*.deb; do dpkg -x "$package" "$root"; done
     $python -m pip install --quiet --only-binary=:all: --python-version 3.11 --platform manylinux_2_28_aarch64 \
-        --platform manylinux2014_aarch64 --target "$work/site" numpy ml_dtypes platformdirs pyelftools pytest pytest-xdist
+        --platform manylinux2014_aarch64 --target "$work/site" \
+        numpy ml_dtypes platformdirs pyelftools rich pytest pytest-xdist
     touch "$work/ready"
 fi
 
 nanobind=$($python -c 'import nanobind, os; print(os.path.dirname(nanobind.__file__))')
 rm -rf "$work/site/kernelkit" && cp -r src/kernelkit "$work/site/"
+# pytest finds our plugin by its entry point.
+mkdir -p "$work/site/kernelkit.dist-info"
+cp .venv/lib/*/site-packages/kernelkit-*.dist-info/{METADATA,entry_points.txt} "$work/site/kernelkit.dist-info/"
 make --silent --jobs "$(nproc)" -f - "$work/site/kernelkit/_native.so" <<EOF
 objects := \$(patsubst %,$work/objects/%.o,$(echo native/*.cpp native/*/*.cpp) $nanobind/src/nb_combined.cpp)
 $work/site/kernelkit/_native.so: \$(objects)

@@ -246,5 +246,5 @@ class MTLComputePipelineState(NSObject):
         plan = _native.Plan("a Metal function", cpu.site, self.loaded.native, [], bytes(packed), offsets, *limits)
         # By way of a capture, so that no stream, capture or profile of the test's gets hold of this launch.
         with scope.outside(streams_too=True), kk.capture("cpu") as graph:
-            plan.run([], groups, None, tuple(group), ends[-1] if ends else 0, None)
+            plan.run([], groups, None, tuple(group), ends[-1] if ends else 0, None, None)
         graph._steps[0](cpu.default_queue)
