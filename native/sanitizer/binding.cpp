@@ -17,14 +17,9 @@ using Arrays = std::vector<std::tuple<Address, Address, Axes, bool, unsigned>>;
 using Storages = std::vector<std::tuple<std::string, Address, std::optional<Address>>>;
 
 void init(Inspection* self, const Arrays& arrays, const Storages& storage, Address locate, Address parameter_bytes,
-          bool has_fences, bool has_local_arrays, bool has_unknown_memory) {
-    Setting setting{{},
-                    {},
-                    reinterpret_cast<decltype(Setting::locate)>(locate),
-                    parameter_bytes,
-                    has_fences,
-                    has_local_arrays,
-                    has_unknown_memory};
+          bool has_fences, bool has_unknown_memory) {
+    Setting setting{
+        {}, {}, reinterpret_cast<decltype(Setting::locate)>(locate), parameter_bytes, has_fences, has_unknown_memory};
     for (const auto& [begin, run_bytes, axes, is_writable, granule] : arrays)
         setting.arrays.push_back({begin, run_bytes, axes, is_writable, granule});
     for (const auto& [name, bytes, offset] : storage) setting.storage.push_back({name, bytes, offset});

@@ -167,7 +167,7 @@ void Checker::on_event(Event event, Address first, Address second, const char* t
                 finding_ = {Problem::bad_free, now, 0, pc, first};
             break;
         case Event::open_array:
-            memory_.open_array(rank(), {first, second}, text);
+            if (memory_.open_array(rank(), {first, second}, text)) forget_sites();
             break;
         case Event::close_array:
             memory_.close_array(rank());
@@ -277,8 +277,13 @@ void Checker::judge(const Access& access, Verdict verdict, Address address, Addr
 void Checker::remember(const Access& access, const Place& place) {
     const Address size = access.size;
     Site& site = site_at(&watch_, access.pc);
-    site.simple_count = site.count = 0;
-    if (!place.range.size || size > 16 || size & (size - 1)) return;
+    site.forget();
+    if (!place.range.size) return;
+    if (!place.shared && !place.global) {
+        site.begin = place.range.begin, site.untracked = place.range.size - std::min(size - 1, place.range.size);
+        return;
+    }
+    if (size > 16 || size & (size - 1)) return;
     const Address begin = place.range.begin + (access.address - place.range.begin) % size;
     const Address count = (place.range.begin + place.range.size - begin) / size;
     site.begin = begin;
@@ -287,8 +292,6 @@ void Checker::remember(const Access& access, const Place& place) {
         site.memory = Site::shared, site.cells_in_access = size / shadow.granule, site.first_cell = 0;
         site.cells = &shadow.cells[(begin - place.shared->range.begin) / shadow.granule];
         (site.cells_in_access == 1 ? site.simple_count : site.count) = count;
-    } else if (!place.global) {
-        site.memory = Site::untracked, site.count = count;
     } else if (const GlobalShadow& shadow = *place.global; !((size | (begin - shadow.begin)) % shadow.granule)) {
         site.memory = Site::global, site.cells_in_access = size / shadow.granule, site.count = count;
         site.cells = shadow.pages, site.first_cell = (begin - shadow.begin) / shadow.granule;
@@ -296,7 +299,7 @@ void Checker::remember(const Access& access, const Place& place) {
 }
 
 void Checker::forget_sites() {
-    for (Site* site : sites_) site->simple_count = site->count = 0;
+    for (Site* site : sites_) site->forget();
 }
 
 // Waits until another worker has made the store that it announced. False if that cannot be known.

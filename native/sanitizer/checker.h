@@ -28,6 +28,7 @@ public:
 
     unsigned rank() const { return rank_of(watch_.clock.now()); }
     const Order& order() const { return order_; }
+    const Replayer& replayer() const { return replayer_; }
 
 private:
     struct Access {

@@ -61,6 +61,7 @@ unsigned Inspection::number_site(Address pc) {
 std::size_t Inspection::shadow_bytes() const {
     std::size_t bytes = 0;
     for (const GlobalShadow& shadow : shadows_) bytes += shadow.bytes();
+    for (unsigned index = 0; index < checker_count_; ++index) bytes += checkers_[index]->replayer().claimed_bytes();
     return bytes;
 }
 

@@ -52,7 +52,7 @@ struct Setting {
     std::vector<Storage> storage;
     void (*locate)(Address* addresses);
     Address parameter_bytes;
-    bool has_fences, has_local_arrays;
+    bool has_fences;
     // The kernel may get addresses that no argument tells of. Only one near known memory is a fault then.
     bool has_unknown_memory;
     Rehearsal rehearsal{};

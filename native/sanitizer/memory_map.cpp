@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <map>
-
 namespace kk::sanitizer {
 namespace {
 
@@ -67,12 +65,15 @@ Place MemoryMap::find(Address address, Address size, bool writes, unsigned rank,
 }
 
 Place MemoryMap::find_on_stack(Address address, Address size, unsigned rank) const {
-    if (local_arrays_.empty()) return {Problem::none, setting_.has_local_arrays ? Range{} : stacks_};
+    if (local_arrays_.empty()) return {Problem::none, stacks_};
     for (const LocalArray& array : local_arrays_[rank]) {
         if (array.range.holds(address, size)) return {Problem::none, array.range};
         if (array.range.distance(address) < local_margin) return {Problem::outside};
     }
-    return {};
+    const auto above = ever_guarded_.upper_bound(address);
+    const Address begin = above == ever_guarded_.begin() ? stacks_.begin : std::prev(above)->second;
+    const Address end = above == ever_guarded_.end() ? stacks_.begin + stacks_.size : above->first;
+    return {Problem::none, begin <= address && address + size <= end ? Range{begin, end - begin} : Range{}};
 }
 
 Place MemoryMap::find_elsewhere(Address address, Address size, Address previous) const {
@@ -103,9 +104,19 @@ void MemoryMap::describe(Finding& finding) const {
     if (const Range block = heap.nearest(finding.address); block.begin) consider("a heap block", block, 64);
 }
 
-void MemoryMap::open_array(unsigned rank, Range range, const char* name) {
+bool MemoryMap::open_array(unsigned rank, Range range, const char* name) {
     local_arrays_.resize(1024);
     local_arrays_[rank].push_back({range, name});
+    Address begin = range.begin - local_margin, end = range.begin + range.size + local_margin;
+    auto next = ever_guarded_.upper_bound(begin);
+    if (next != ever_guarded_.begin() && std::prev(next)->second >= begin) {
+        if ((--next)->second >= end) return false;
+        begin = next->first;
+    }
+    for (; next != ever_guarded_.end() && next->first <= end; next = ever_guarded_.erase(next))
+        end = std::max(end, next->second);
+    ever_guarded_[begin] = end;
+    return true;
 }
 
 void MemoryMap::allocate(Range range) {

@@ -1,6 +1,8 @@
 // Which memory one worker's threads may touch.
 #pragma once
 
+#include <map>
+
 #include "sanitizer/inspection.h"
 
 namespace kk::sanitizer {
@@ -31,7 +33,8 @@ public:
     // Names the shared or local array or the heap block that the finding's address is in, or near.
     void describe(Finding& finding) const;
 
-    void open_array(unsigned rank, Range range, const char* name);
+    // True if earlier answers may now be wrong.
+    bool open_array(unsigned rank, Range range, const char* name);
     void close_array(unsigned rank) { local_arrays_[rank].pop_back(); }
 
     // The kernels' heap outlives a launch.
@@ -52,6 +55,7 @@ private:
     std::vector<Range> engine_;
     std::vector<SharedArray> shared_;
     std::vector<std::vector<LocalArray>> local_arrays_;  // by rank, from the first one on
+    std::map<Address, Address> ever_guarded_;            // their places and margins, merged, from begin to end
 };
 
 }  // namespace kk::sanitizer

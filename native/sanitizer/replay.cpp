@@ -5,22 +5,48 @@
 namespace kk::sanitizer {
 namespace {
 
-// Calls `visit(cell, cells, marks, count)` for each part of a run that lies in one page, until it returns false.
+constexpr Address least_claimed_cells = 8;  // fewer marks are cheaper than a claim
+
+// Calls `visit(cell, marks, count)` for each part of a run that lies in one page, until it returns false.
 template <class Visit>
-bool each_part(GlobalShadow& shadow, Address first, const std::vector<Mark>& marks, Visit visit) {
+bool each_part(Address first, const std::vector<Mark>& marks, Visit visit) {
     for (Address done = 0, count; done < marks.size(); done += count) {
         const Address cell = first + done;
         count = std::min<Address>(marks.size() - done, page_cells - cell % page_cells);
-        shadow.grow(cell, false);
-        if (!visit(cell, shadow.pages[cell / page_cells].first + cell % page_cells, &marks[done], count)) return false;
+        if (!visit(cell, &marks[done], count)) return false;
     }
     return true;
+}
+
+Mark* cells_from(GlobalShadow& shadow, Address cell) {
+    shadow.grow(cell, false);
+    return shadow.pages[cell / page_cells].first + cell % page_cells;
 }
 
 bool are_empty(const Mark* cells, Address count) {
     Mark any = 0;
     for (Address index = 0; index < count; ++index) any |= cells[index];
     return !any;
+}
+
+bool are_free(GlobalShadow& shadow, Address cell, Address count, Kind kind) {
+    if (shadow.may_claim(cell, count)) return true;
+    const Mark* const cells = cells_from(shadow, cell);
+    const auto is_readable = [](Mark found) { return !found || kind_of(found) == read; };
+    return are_empty(cells, count) || (kind == read && std::all_of(cells, cells + count, is_readable));
+}
+
+void record(const Clock& clock, GlobalShadow& shadow, Address cell, const Mark* marks, Address count) {
+    Mark* const cells = cells_from(shadow, cell);
+    const Mark tick = clock.tick;
+    if (kind_of(*marks) == write || are_empty(cells, count)) {
+        for (Address index = 0; index < count; ++index) cells[index] = tick | marks[index];
+        return;
+    }
+    shadow.grow(cell, true);
+    Page& page = shadow.pages[cell / page_cells];
+    for (Address index = 0; index < count; ++index)
+        share(clock, page, cell % page_cells + index, tick | marks[index], read);
 }
 
 }  // namespace
@@ -59,7 +85,7 @@ bool Replayer::find_shifts(const Pattern& pattern) {
     }
     // Where something is written, accesses that move apart could meet others.
     for (const Run& run : pattern.runs)
-        if (shifts_[run.subscript] % long(run.shadow->granule)) return false;
+        if (shifts_[run.subscript] & (run.shadow->granule - 1)) return false;
     for (const Touch& one : pattern.touches)
         for (const Touch& other : pattern.touches)
             if (one.array->shadow && one.array->shadow == other.array->shadow)
@@ -77,32 +103,23 @@ bool Replayer::stays_inside(const Pattern& pattern) const {
     return true;
 }
 
-bool Replayer::claim(const Pattern& pattern, const Clock& clock) const {
+bool Replayer::claim(const Pattern& pattern, const Clock& clock) {
     const auto first_of = [&](const Run& run) {
-        return run.first + shifts_[run.subscript] / long(run.shadow->granule);
+        return run.first + (shifts_[run.subscript] >> __builtin_ctz(run.shadow->granule));
     };
     for (const Run& run : pattern.runs) {
-        const auto is_free = [&](Address, const Mark* cells, const Mark* marks, Address count) {
-            const auto is_readable = [](Mark found) { return !found || kind_of(found) == read; };
-            return are_empty(cells, count) ||
-                   (kind_of(*marks) == read && std::all_of(cells, cells + count, is_readable));
+        const auto is_free = [&](Address cell, const Mark* marks, Address count) {
+            return are_free(*run.shadow, cell, count, kind_of(*marks));
         };
-        if (!each_part(*run.shadow, first_of(run), run.marks, is_free)) return false;
+        if (!each_part(first_of(run), run.marks, is_free)) return false;
     }
-    const Mark tick = clock.tick;
     for (const Run& run : pattern.runs)
-        each_part(*run.shadow, first_of(run), run.marks,
-                  [&](Address cell, Mark* cells, const Mark* marks, Address count) {
-                      if (kind_of(*marks) == write || are_empty(cells, count)) {
-                          for (Address index = 0; index < count; ++index) cells[index] = tick | marks[index];
-                          return true;
-                      }
-                      run.shadow->grow(cell, true);
-                      Page& page = run.shadow->pages[cell / page_cells];
-                      for (Address index = 0; index < count; ++index)
-                          share(clock, page, cell % page_cells + index, tick | marks[index], read);
-                      return true;
-                  });
+        each_part(first_of(run), run.marks, [&](Address cell, const Mark* marks, Address count) {
+            const bool is_long = run.marks.size() >= least_claimed_cells;
+            if (!is_long || !run.shadow->claim(cell, count, marks, clock.tick, claims_))
+                record(clock, *run.shadow, cell, marks, count);
+            return true;
+        });
     return true;
 }
 

@@ -25,6 +25,8 @@ public:
     void stop_learning() { is_learning_ = false, touches_.clear(), accesses_.clear(); }
     void end_block();
 
+    std::size_t claimed_bytes() const { return claims_.bytes(); }
+
 private:
     static constexpr std::size_t spare_misses = 8, most_patterns = 32, most_accesses = 1 << 22;
 
@@ -57,12 +59,13 @@ private:
 
     bool find_shifts(const Pattern& pattern);
     bool stays_inside(const Pattern& pattern) const;
-    bool claim(const Pattern& pattern, const Clock& clock) const;
+    bool claim(const Pattern& pattern, const Clock& clock);
 
     const Rehearsal& rehearsal_;
     __kk::Worker& worker_;
     Tally* tallies_ = nullptr;
-    std::vector<Pattern> patterns_;
+    std::vector<Pattern> patterns_;  // claims point to their marks
+    ClaimStore claims_;
     std::vector<long> shifts_;  // of each subscript's addresses, from the pattern's to this block's
     std::size_t hits_ = 0, misses_ = 0;
 

@@ -19,13 +19,25 @@ struct Spares {
 
 void* or_throw(void* memory) { return memory ? memory : throw std::bad_alloc(); }
 
-Mark* take_marks() {
-    void* memory = nullptr;
+Mark* take_spare() {
     if (const Locked locked(spares.is_locked); !spares.marks.empty()) {
-        memory = spares.marks.back();
+        Mark* const marks = spares.marks.back();
         spares.marks.pop_back();
+        return marks;
     }
-    return static_cast<Mark*>(std::memset(memory ? memory : or_throw(std::malloc(marks_bytes)), 0, marks_bytes));
+    return static_cast<Mark*>(or_throw(std::malloc(marks_bytes)));
+}
+
+const Claim* latest_claim(const Page& page) {
+    return static_cast<const Claim*>(__atomic_load_n(&page.claims, __ATOMIC_ACQUIRE));
+}
+
+Mark* marks_for(const Claim* claim) {
+    Mark* const marks = static_cast<Mark*>(std::memset(take_spare(), 0, marks_bytes));
+    for (; claim; claim = claim->earlier)
+        std::transform(claim->marks, claim->marks + claim->count, marks + claim->first,
+                       [tick = claim->tick](Mark mark) { return tick | mark; });
+    return marks;
 }
 
 void give_back(Mark* marks) {
@@ -47,6 +59,22 @@ void release_spare_marks() {
     for (Mark* marks : spares.marks) std::free(marks);
     spares.marks = {};
 }
+
+ClaimStore::~ClaimStore() {
+    const Locked locked(spares.is_locked);
+    for (Mark* part : parts_) give_back(part);
+}
+
+const Claim* ClaimStore::add(const Claim& claim) {
+    if (next_ == end_) {
+        Mark*& part = parts_.emplace_back();
+        next_ = reinterpret_cast<Claim*>(part = take_spare());
+        end_ = next_ + marks_bytes / sizeof(Claim);
+    }
+    return new (next_++) Claim(claim);
+}
+
+std::size_t ClaimStore::bytes() const { return parts_.size() * marks_bytes; }
 
 GlobalShadow::GlobalShadow(Address begin, Address end, unsigned granule)
     : begin(begin),
@@ -76,7 +104,29 @@ bool GlobalShadow::grow(Address cell, bool wants_second) {
     Mark*& part = load(page.first) && wants_second ? page.second : page.first;
     if (load(part)) return false;
     const Locked locked(page.is_locked);
-    if (!part) note(page, marks_bytes), __atomic_store_n(&part, take_marks(), __ATOMIC_RELEASE);
+    if (part) return true;
+    note(page, marks_bytes);
+    __atomic_store_n(&part, marks_for(page.first ? nullptr : latest_claim(page)), __ATOMIC_RELEASE);
+    return true;
+}
+
+bool GlobalShadow::may_claim(Address cell, Address count) const {
+    const Page& page = pages[cell / page_cells];
+    const Claim* const latest = latest_claim(page);
+    const Address first = cell % page_cells;
+    return !load(page.first) && (!latest || first >= latest->high || first + count <= latest->low);
+}
+
+bool GlobalShadow::claim(Address cell, Address count, const Mark* marks, Mark tick, ClaimStore& store) {
+    Page& page = pages[cell / page_cells];
+    if (load(page.first)) return false;
+    const Locked locked(page.is_locked);
+    if (!may_claim(cell, count)) return false;
+    Claim claim{marks, tick, std::uint16_t(cell % page_cells), std::uint16_t(count)};
+    claim.low = claim.first, claim.high = claim.first + claim.count;
+    if ((claim.earlier = latest_claim(page)))
+        claim.low = std::min(claim.low, claim.earlier->low), claim.high = std::max(claim.high, claim.earlier->high);
+    __atomic_store_n(&page.claims, store.add(claim), __ATOMIC_RELEASE);
     return true;
 }
 

@@ -18,6 +18,30 @@ private:
     bool& flag_;
 };
 
+// A replayed block's marks for neighbouring cells of one page. They are copied there only if something else comes near.
+struct Claim {
+    const Mark* marks;  // without the tick
+    Mark tick;
+    std::uint16_t first, count;
+    std::uint16_t low = 0, high = 0;  // of the cells of this claim and all earlier ones
+    const Claim* earlier = nullptr;
+};
+
+// Room for one worker's claims, which stay where they are.
+class ClaimStore {
+public:
+    ClaimStore() = default;
+    ClaimStore(const ClaimStore&) = delete;
+    ~ClaimStore();
+
+    const Claim* add(const Claim& claim);
+    std::size_t bytes() const;
+
+private:
+    std::vector<Mark*> parts_;
+    Claim *next_ = nullptr, *end_ = nullptr;
+};
+
 // Of memory that all workers share. It takes room only for the pages that are touched.
 class GlobalShadow {
 public:
@@ -27,6 +51,11 @@ public:
 
     // Makes room for the cell's first mark, or else for its second. False if it has both.
     bool grow(Address cell, bool wants_second);
+
+    // Whether these cells of one page are unused, as far as that shows without marks.
+    bool may_claim(Address cell, Address count) const;
+    // False if it may not.
+    bool claim(Address cell, Address count, const Mark* marks, Mark tick, ClaimStore& store);
 
     // Calls `change(history)` with the cell's page locked.
     template <class Change>

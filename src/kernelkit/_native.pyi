@@ -127,7 +127,6 @@ class Inspection:
         locate: int,
         parameter_bytes: int,
         has_fences: bool,
-        has_local_arrays: bool,
         has_unknown_memory: bool,
         /,
     ) -> None: ...

@@ -147,11 +147,26 @@ def test_metal_with_a_ragged_edge():
             kernel(x, np.zeros((301, 301), "f4"), 301, threads=(301, 301), block=(16, 4))
 
 
-def test_shadow_memory_follows_the_bytes_that_are_touched():
-    kernel = kk.kernel("__global__ void mark(float* y) { y[(blockIdx.x * 256 + threadIdx.x) * 1ll] = 1; }")
-    y, sizes = np.zeros(1 << 26, "f4"), []
+@pytest.mark.parametrize("place", ["blockIdx.x", "511 - blockIdx.x", "blockIdx.x * 5 % 512"])
+def test_blocks_meet_in_whatever_order_they_fill_an_array(place):
+    kernel = kk.kernel(f"{HEAD}y[({place}) * 64 + t + 8 * late] = i;}}")
     with kk.sanitize():
-        for count in (1 << 16, 10 << 16):
-            kernel(y, threads=count)
-            sizes.append(next(iter(kernel._instances._plans.values()))._inspector.shadow_bytes)
-    assert sizes == [8 << 16, 80 << 16]
+        assert_exact(np.sort(launch(kernel, odd=-1)), np.arange(COUNT, dtype="i4"))
+        assert replayed_blocks(kernel) > BLOCKS // 2
+        with pytest.raises(kk.KernelFault, match=r"(?s)different values.*block \(400, 0, 0\)"):
+            launch(kernel, odd=400)
+
+
+def shadow_bytes(store, count):
+    kernel = kk.kernel(f"__global__ void mark(float* y) {{ const int i = blockIdx.x * 256 + threadIdx.x; {store}; }}")
+    with kk.sanitize():
+        kernel(np.zeros(1 << 26, "f4"), threads=count)
+    return next(iter(kernel._instances._plans.values()))._inspector.shadow_bytes
+
+
+def test_shadow_memory_follows_the_bytes_that_are_touched():
+    assert [shadow_bytes("*(y + i) = 1", count) for count in (1 << 16, 10 << 16)] == [8 << 16, 80 << 16]
+
+
+def test_blocks_without_hooks_take_little_shadow_memory():
+    assert 0 < shadow_bytes("y[i] = 1", 1 << 24) < 4 << 20

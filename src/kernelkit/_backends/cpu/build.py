@@ -161,11 +161,14 @@ class Build:
         self.run("-E", "-nostdinc", "-nostdinc++", "-I.", *folders, *macros, "unit.cpp", "-o", "unit.ii")
         return self.read("unit.ii").decode(errors="replace")
 
-    def examine(self, rewriter: Rewriter, forms: list[Form], instrumented: bool) -> list[Needs]:
-        self.write("kernels.ii", rewriter.text(forms) + _entries(forms))
+    def assemble(self, source: str, instrumented: bool) -> None:
+        self.write("kernels.ii", source)
         switches = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
         hooks = [w for s in switches for w in (("-mllvm", f"-{s}") if self.toolchain.is_clang else ("--param", s))]
         self.run(*(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s")
+
+    def examine(self, rewriter: Rewriter, forms: list[Form], instrumented: bool) -> list[Needs]:
+        self.assemble(rewriter.text(forms) + _entries(forms), instrumented)
         assembly = Assembly(self.read("kernels.s").decode(errors="replace"))
         return [assembly.needs_of(entry_name(index)) for index in range(len(forms))]
 

@@ -55,7 +55,6 @@ class CpuInspector:
             self._locate,
             reach.parameter_bytes,
             details["has_fences"],
-            details["has_local_arrays"],
             reach.has_unknown_memory,
         )
         if self._rehearsal and not reach.has_unknown_memory:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelkit._backends import base
-from kernelkit._backends.cpu import watched_assembly, watched_source
+from kernelkit._backends.cpu import watched_assembly, watched_loops, watched_source
 from kernelkit._backends.cpu.assembly import Needs
 from kernelkit._backends.cpu.build import LINK_FLAGS, Build, entry_name
 from kernelkit._backends.cpu.preprocessed import Preprocessed
@@ -65,8 +65,17 @@ class SanitizedBuild(Build):
         self, text: Preprocessed, is_cautious: bool
     ) -> tuple[Rewriter, list[Form], list[Needs], bytes]:
         source = watched_source.watched(text, is_cautious)
-        self._details["has_local_arrays"] = "__kk_guard_" in source
         return super().compile(Preprocessed(source, self.unit))
+
+    def assemble(self, source: str, instrumented: bool) -> None:
+        faster = source if self.toolchain.is_clang else watched_loops.with_own_checks(Preprocessed(source, self.unit))
+        try:
+            super().assemble(faster, instrumented)
+        except CompilerFailure as failure:
+            if faster == source:
+                raise
+            _log.debug("sanitized with the compiler's checks in all loops: %s", failure)
+            super().assemble(source, instrumented)
 
     def rewriter(self, text: Preprocessed) -> Rewriter:
         return Rewriter(text, self.unit, notes_returns=True)

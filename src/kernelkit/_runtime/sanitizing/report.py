@@ -109,7 +109,9 @@ class _Report:
         length = re.search(r"\[(\d+)\]", finding.name)
         pointers = {each.name for each in self.arrays if not each.is_variable}
         names = set(re.findall(r"\b([A-Za-z_]\w*)\s*\[", self.text_at(finding.access))) - pointers
-        type_ = as_written(finding.name.strip("'").partition("' (aka")[0]).replace(" [", "[")
+        # The name is the compiler's own, or else that of a function whose template argument is the type.
+        name = re.sub(r".*\[with _Array = (.*)\]", r"\1", finding.name)
+        type_ = as_written(name.strip("'").partition("' (aka")[0]).replace(" [", "[")
         array = f"{names.pop()} ({type_})" if len(names) == 1 else f"an array of type {type_}"
         return f"uses the index {index} for {array}" + (f", and its length is {length[1]}" if length else "")
 

@@ -24,9 +24,9 @@ struct Parameter {
 
 __KK_INLINE Place enter_block(const Worker* worker) {
     Place place{};
-    copy_index(place.block, worker->block), copy_index(blockIdx, place.block);
-    copy_index(place.block_size, worker->block_size), copy_index(blockDim, place.block_size);
-    copy_index(place.grid_size, worker->grid_size), copy_index(gridDim, place.grid_size);
+    __KK_COPY_INDEX(place.block, worker->block), __KK_COPY_INDEX(blockIdx, place.block);
+    __KK_COPY_INDEX(place.block_size, worker->block_size), __KK_COPY_INDEX(blockDim, place.block_size);
+    __KK_COPY_INDEX(place.grid_size, worker->grid_size), __KK_COPY_INDEX(gridDim, place.grid_size);
     return place;
 }
 
@@ -51,7 +51,7 @@ struct Entry<_Kernel, void (*)(Place, _Args...)> {
                     for (unsigned x = 0; x < size.x; ++x) {
                         __KK_NOTE_TURN(x + size.x * (y + size.y * z));
                         place.thread = {x, y, z};
-                        copy_index(threadIdx, place.thread);
+                        __KK_COPY_INDEX(threadIdx, place.thread);
                         _Kernel(place, parameters.get()...);
                     }
             __KK_NOTE_LOOP_END();
@@ -63,8 +63,8 @@ struct Entry<_Kernel, void (*)(Place, _Args...)> {
             for (;; self = switch_to_next(self)) {
                 __KK_NOTE_TURN(self->rank);
                 Place place = enter_block(self->worker);
-                copy_index(place.thread, self->thread);
-                copy_index(threadIdx, place.thread);
+                __KK_COPY_INDEX(place.thread, self->thread);
+                __KK_COPY_INDEX(threadIdx, place.thread);
                 fiber = self;
                 _Kernel(place, parameters.get()...);
                 __KK_NOTE(end);

@@ -80,7 +80,7 @@ public:
             for (int x = run.first & 1023; x <= last; ++x) {
                 const uint3 thread{unsigned(x), run.y, run.z};
                 __KK_NOTE_TURN(start + x);
-                copy_index(threadIdx, thread);
+                __KK_COPY_INDEX(threadIdx, thread);
                 body(thread, start + x);
             }
         }

@@ -26,10 +26,8 @@ struct Place {
     dim3 block_size, grid_size;
 };
 
-template <class _To, class _From>
-__KK_INLINE void copy_index(_To& to, const _From& from) {
-    to.x = from.x, to.y = from.y, to.z = from.z;
-}
+// No function: the sanitizer's check of a reference would keep the stores that nothing reads.
+#define __KK_COPY_INDEX(to, from) (to.x = from.x, to.y = from.y, to.z = from.z)
 
 __KK_INLINE Fiber* switch_to_next(Fiber* self) {
     return reinterpret_cast<Fiber*>(transfer(&self->context, &self->next->context));
@@ -39,7 +37,7 @@ __KK_INLINE Fiber* switch_to_next(Fiber* self) {
 __KK_INLINE Fiber* suspend() {
     Fiber* self = switch_to_next(fiber);
     __KK_NOTE_TURN(self->rank);
-    copy_index(threadIdx, self->thread);
+    __KK_COPY_INDEX(threadIdx, self->thread);
     return fiber = self;
 }
 

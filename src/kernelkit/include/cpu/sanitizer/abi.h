@@ -42,14 +42,16 @@ constexpr unsigned page_cells = 1024;
 struct Page {
     Mark *first, *second;
     void* histories;
+    const void* claims;  // which stand for `first` until then
     bool is_locked;
 };
 
 // What one instruction of the kernel touched last. While it stays in that range, a hook can decide alone.
 struct alignas(64) Site {
-    enum Memory : unsigned char { untracked, shared, global };
+    enum Memory : unsigned char { shared, global };
 
     Address begin;
+    Address untracked;  // the bytes from `begin` at which an access may start, in memory without cells
     // In accesses from `begin`. The first is for shared memory with one cell to an access, and the second for the rest.
     Address simple_count, count;
     void* cells;  // SharedCell* at `begin`, or Page* for the whole array
@@ -57,6 +59,8 @@ struct alignas(64) Site {
     Mark mark;  // the site's number, in its place
     unsigned cells_in_access;
     Memory memory;
+
+    void forget() { untracked = simple_count = count = 0; }
 };
 
 // Sums over the accesses of one subscript in the source, by one block of a rehearsal. Two blocks whose addresses

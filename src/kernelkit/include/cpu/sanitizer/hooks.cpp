@@ -18,7 +18,7 @@ __KK_HOOK_INLINE bool record(Watch* self, const Site& site, Place&&... place) {
     else return share(self->clock, place..., mark, as_stored(kind));
 }
 
-// These two are kept apart, so that the usual paths need no frame. `step` counts accesses from the site's beginning.
+// Kept apart, so that the usual paths need no frame. `step` counts accesses from the site's beginning.
 template <Kind kind>
 __attribute__((noinline)) void check_cells(Address address, Address size, Address step, Address pc) {
     Watch* const self = watch();
@@ -31,15 +31,15 @@ __attribute__((noinline)) void check_cells(Address address, Address size, Addres
 }
 
 template <Kind kind>
-__attribute__((noinline)) void check_global_cell(Address address, Address size, Address step, Address pc) {
-    Watch* const self = watch();
-    const Site& site = site_at(self, pc);
+__KK_HOOK_INLINE void check_global_cell(Watch* self, const Site& site, Address address, Address size, Address step,
+                                        Address pc) {
     const Address cell = site.first_cell + step;
     Mark* const firsts = load(static_cast<Page*>(site.cells)[cell / page_cells].first);
-    if (!firsts || (kind != read && self->is_unsettled)) return self->access(self, address, size, kind, pc);
+    if (__builtin_expect(!firsts || (kind != read && self->is_unsettled), 0))
+        return self->access(self, address, size, kind, pc);
     const Mark found = load(firsts[cell % page_cells]), mark = self->clock.now() | site.mark | as_stored(kind);
-    const bool is_own = kind == write && is_same_step(found, mark) && !(found & has_second);
-    if (!found || is_own) put(firsts[cell % page_cells], mark);
+    if (__builtin_expect(!found, 1) || (kind == write && is_same_step(found, mark) && !(found & has_second)))
+        put(firsts[cell % page_cells], mark);
     else if (kind_of(found) != as_stored(kind) || !(found & is_crowded)) check_cells<kind>(address, size, step, pc);
 }
 
@@ -47,17 +47,17 @@ template <Kind kind>
 __KK_HOOK_INLINE void check(Address address, unsigned size, Address pc) {
     Watch* const self = watch();
     const Site& site = site_at(self, pc);
-    // Rotated, so that an address between two steps is out of range too.
     const Address offset = address - site.begin, bits = __builtin_ctz(size);
+    if (offset < site.untracked) return;
+    // Rotated, so that an address between two steps is out of range too.
     const Address step = offset >> bits | offset << (-bits & 63);
     if (step < site.simple_count) {
         SharedCell& cell = static_cast<SharedCell*>(site.cells)[step];
         if (kind != write && cell.second >= self->clock.crowded && kind_of(cell.second) == as_stored(kind)) return;
         if (record<kind>(self, site, cell)) return;
     } else if (__builtin_expect(step < site.count, 1)) {
-        if (site.memory == Site::untracked) return;
-        if (site.cells_in_access > 1) return check_cells<kind>(address, size, step, pc);
-        return check_global_cell<kind>(address, size, step, pc);
+        if (__builtin_expect(site.cells_in_access > 1, size > 8)) return check_cells<kind>(address, size, step, pc);
+        return check_global_cell<kind>(self, site, address, size, step, pc);
     }
     self->access(self, address, size, kind, pc);
 }
@@ -73,6 +73,12 @@ __attribute__((noinline)) void check_atomic(Address address, unsigned size, Addr
 
 void check_range(const void* address, Address size, Kind kind, Address pc) {
     if (size) watch()->access(watch(), reinterpret_cast<Address>(address), size, kind, pc);
+}
+
+// For an instruction whose accesses all have one size and kind.
+__KK_HOOK_INLINE void check_fixed_range(const void* address, Address size, Kind kind, Address pc) {
+    const Site& site = site_at(watch(), pc);
+    if (reinterpret_cast<Address>(address) - site.begin >= site.untracked) check_range(address, size, kind, pc);
 }
 
 void* checked_move(void* to, const void* from, Address size, Address pc) {
@@ -129,7 +135,7 @@ void __kk_atomic(Address address, unsigned size, Kind kind) {
 
 #define ACCESS(name, bytes, plain, when_volatile)                                                          \
     void __tsan_##name##bytes(Address address) { check<plain>(address, bytes, CALLER); }                   \
-    void __tsan_unaligned_##name##bytes(void* address) { check_range(address, bytes, plain, CALLER); }     \
+    void __tsan_unaligned_##name##bytes(void* address) { check_fixed_range(address, bytes, plain, CALLER); } \
     void __tsan_volatile_##name##bytes(Address address) {                                                  \
         __kk_before_volatile(), check_atomic<when_volatile>(address, bytes, CALLER);                       \
     }                                                                                                      \
@@ -146,8 +152,8 @@ ACCESSES(16)
 
 void __tsan_vptr_read(void** table) { check_range(table, sizeof *table, read, CALLER); }
 void __tsan_vptr_update(void** table, void*) { check_range(table, sizeof *table, write, CALLER); }
-void __tsan_read_range(void* address, Address size) { check_range(address, size, read, CALLER); }
-void __tsan_write_range(void* address, Address size) { check_range(address, size, write, CALLER); }
+void __tsan_read_range(void* address, Address size) { check_fixed_range(address, size, read, CALLER); }
+void __tsan_write_range(void* address, Address size) { check_fixed_range(address, size, write, CALLER); }
 void* __tsan_memcpy(void* to, const void* from, Address size) { return checked_move(to, from, size, CALLER); }
 void* __tsan_memmove(void* to, const void* from, Address size) { return checked_move(to, from, size, CALLER); }
 

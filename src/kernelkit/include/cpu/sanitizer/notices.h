@@ -63,6 +63,10 @@ public:
 
 }  // namespace __kk::sanitizer
 
+#ifndef __clang__
+#include "subscripts.h"
+#endif
+
 // g++ expands most copies after it has instrumented the code. It turns these sizes into a load and a store before.
 __attribute__((always_inline)) inline void* __kk_copy(void* to, const void* from, size_t size) {
     const bool is_word = __builtin_constant_p(size) && size <= 8 && !(size & (size - 1));
