@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from kernelkit.ops._sequences import Sequences
 _log = logging.getLogger("kernelkit")
 _CHUNK = 32
 _LEAST_MEAN_LENGTH = 8  # of packed sequences; a chunk costs as much as so many single tokens
+_LEAST_SPLIT_LENGTH = 1024
 _MOST_SLOTS = 6  # barriers allow one more, which was slower on an H200
 _WARPS = 12  # that fit a multiprocessor's registers
 
@@ -71,6 +73,11 @@ def _value_bytes(rows: int) -> int:
     return 2 * _CHUNK * (rows + 8)
 
 
+def leaves_room(limits: Any, states: int, height: int) -> bool:
+    """Whether there is a multiprocessor for each half of a sequence, with no more than 32 rows in a block."""
+    return bool(states * height // math.gcd(height, 32) * 2 <= limits.multiprocessors)
+
+
 def divide(limits: Any, states: int, height: int, slot_bytes: int) -> Division:
     """Every block of a state prepares each chunk for itself, so a state is split only to fill the multiprocessors.
 
@@ -98,6 +105,9 @@ class ChunkedScan:
         _, heads, height, width = sequences.state.shape
         slot_bytes = _slot_bytes(width, flags["DELTA"])
         macros = {"HEADS": heads, "SHARING": sharing, "HEIGHT": height, "WIDTH": width, "SLOT_BYTES": slot_bytes}
+        limits, states = arguments.device.limits, sequences.count * heads
+        # The batch and the length must not decide what is compiled.
+        flags["SPLITS"] = not flags["DELTA"] and leaves_room(limits, heads, height)
         macros |= {name: int(flag) for name, flag in flags.items()}
         types = dict(zip(("Decay", "Rate", "Factor", "Bias", "Skip"), (each.dtype for each in inputs[3:]), strict=True))
         self._kernel = _kernel(tuple(macros.items())).specialize(**types)
@@ -106,8 +116,12 @@ class ChunkedScan:
         self._layout = (*by_token, tuple(each.strides[0] for each in inputs[5:]))
         self._arrange, self._numbers, self._sequences = arrange, numbers, sequences
         self._is_strided = not arguments.all_in_c_order()
-        self._rows, slots = divide(arguments.device.limits, sequences.count * heads, height, slot_bytes)
-        self._grid, self._block = sequences.launched * heads * (height // self._rows), 2 * self._rows + 32 * slots
+        # In place, the second half could overwrite a state that the first has yet to read.
+        may_split = flags["SPLITS"] and not sequences.in_place and arguments.sizes["T"] >= _LEAST_SPLIT_LENGTH
+        segments = 2 if may_split and leaves_room(limits, states, height) else 1
+        self._rows, slots = divide(limits, states * segments, height, slot_bytes)
+        self._grid = sequences.launched * heads * (height // self._rows), segments
+        self._block = 2 * self._rows + 32 * slots
         self._shared = slots * (slot_bytes + _value_bytes(self._rows))
 
     def run(self, inputs: Sequence[Any], options: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -12,6 +12,20 @@ __device__ inline void add_to_state(State& state, const Slot& slot, int half, co
         state[block].add_product(update, load_right_transposed(slot.keys, half, block));
 }
 
+// What `advance` does to a state of Mamba-2, and nothing else.
+__device__ inline void carry(State& state, const Slot& slot, const bfloat16* values, int pitch) {
+    const float decay = slot.decay;
+#pragma unroll
+    for (int block = 0; block < WIDTH_BLOCKS; ++block)
+#pragma unroll
+        for (int element = 0; element < 8; ++element) state[block][element] *= decay;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+        const Block given = Block::widened(load_left_transposed(values + 16 * half * pitch, pitch));
+        add_to_state(state, slot, half, given.times_columns(slot.write_scale + 16 * half).rounded());
+    }
+}
+
 // Replaces its rows' values by their results.
 // Only near a sequence's end does the state get U's remainder too: where that error is large, later chunks correct it.
 __device__ inline void advance(State& state, const Slot& slot, bfloat16* values, int pitch, float skip,

@@ -13,10 +13,14 @@
 // in turns, each into a slot of shared memory of its own, prepare them ahead (chunk_slot.cuh), and write the results
 // out. Nothing but the inputs and results is in global memory.
 //
+// With few heads that leaves multiprocessors idle, so Mamba-2 can also split a sequence in two, along the grid's y.
+// The second block first carries its own state through the first one's chunks, which takes half of the products and
+// neither queries nor results. So it waits for nobody, and gets the very same bits.
+//
 // Both kinds of warp must fit the instruction cache together, which holds about 2,000 instructions. Past that the
 // kernel takes three times as long, so few loops are unrolled.
 //
-// Macros: DELTA, FUSED, L2NORM, HEADS, SHARING, HEIGHT and WIDTH (of a state), and SLOT_BYTES.
+// Macros: DELTA, FUSED, L2NORM, SPLITS, HEADS, SHARING, HEIGHT and WIDTH (of a state), and SLOT_BYTES.
 #include <kernelkit/math.h>
 
 #include "chunk_slot.cuh"
@@ -46,6 +50,21 @@ struct Slots {
     __device__ void await_done(int number) const { kernelkit::barrier_wait(8 + number, 2 * rows + 32); }
 };
 
+// What one block does of a sequence.
+struct Segment {
+    int carried;  // chunks at the start, which give no results
+    long end;
+    bool is_last;
+};
+
+__device__ inline Segment find_segment(const Sequence& sequence) {
+    if (!SPLITS || gridDim.y == 1) return {0, sequence.end, true};
+    // Both take equally long if carrying costs half. The last two chunks are more exact, which `carry` is not.
+    const int first_chunks = max(sequence.end - sequence.begin - CHUNK - 1, 0L) / CHUNK * 2 / 3;
+    if (blockIdx.y == 0) return {0, sequence.begin + long(first_chunks) * CHUNK, false};
+    return {first_chunks, sequence.end, true};
+}
+
 template <class Visit>
 __device__ void each_element(State& state, const long* strides, int head, int first_row, Visit visit) {
 #pragma unroll
@@ -71,7 +90,8 @@ __global__ void __launch_bounds__(384, 1)
     const Sequence sequence =
         find_sequence(blockIdx.x / (HEADS * parts), sequences, cu_seqlens, state_indices, has_state);
     const Slots slots = {rows, int(blockDim.x / 32) - state_warps};
-    const int chunks = (sequence.end - sequence.begin + CHUNK - 1) / CHUNK;
+    const Segment segment = find_segment(sequence);
+    const int chunks = (segment.end - sequence.begin + CHUNK - 1) / CHUNK;
 
     if (warp < state_warps) {
         const float skip = skips ? float(skips[head * layout.per_head[2]]) : 0;
@@ -82,10 +102,12 @@ __global__ void __launch_bounds__(384, 1)
         }
         for (int left = chunks, number = 0; left > 0; --left, number = number + 1 == slots.count ? 0 : number + 1) {
             slots.await_ready(number);
-            advance(own, slots[number], slots.values(number) + 16 * warp, slots.pitch(), skip, left <= 2);
+            bfloat16* const own_values = slots.values(number) + 16 * warp;
+            if (SPLITS && chunks - left < segment.carried) carry(own, slots[number], own_values, slots.pitch());
+            else advance(own, slots[number], own_values, slots.pitch(), skip, segment.is_last && left <= 2);
             slots.announce_done(number);
         }
-        if (sequence.live) {
+        if (sequence.live && segment.is_last) {
             float* last = sequence.last_state(sequences, state_out);
             each_element(own, sequences.state_out, head, first_row + 16 * warp,
                          [=](float x, long at) { last[at] = x; });
@@ -112,23 +134,26 @@ __global__ void __launch_bounds__(384, 1)
 
     Slot& slot = slots[number];
     const long step = CHUNK * slots.count, start = sequence.begin + CHUNK * number;
+    const auto gives_results = [&](long first) {
+        return !SPLITS || first >= sequence.begin + long(segment.carried) * CHUNK;
+    };
     unsigned earlier_real = 0;
     for (long first = start;; first += step) {
         const long token = first + own_lane();
-        Gates gates = {token < sequence.end && sequence.is_real(sequences, mask, token)};
+        Gates gates = {token < segment.end && sequence.is_real(sequences, mask, token)};
         const unsigned real = __ballot_sync(ALL_LANES, gates.is_real);
         const Decay given_decay = gates.is_real ? decays[token * layout.decays.token] : Decay{};
         const Rate given_rate = gates.is_real && DELTA ? rates[token * layout.rates.token] : Rate{};
 
         if (first != start) slots.await_done(number);
-        if (first < sequence.end) {
+        if (first < segment.end) {
             own_keys.fetch<WIDTH / 8>(slot.keys[0], WIDTH + 8, first, real);
-            own_queries.fetch<WIDTH / 8>(slot.queries[0], WIDTH + 8, first, real);
+            if (gives_results(first)) own_queries.fetch<WIDTH / 8>(slot.queries[0], WIDTH + 8, first, real);
             kernelkit::cp_async_commit();
         }
-        if (first != start)
-            own_out.store(slots.values(number), slots.pitch(), first - step, sequence.end, earlier_real);
-        if (first >= sequence.end) return;
+        if (first != start && gives_results(first - step))
+            own_out.store(slots.values(number), slots.pitch(), first - step, segment.end, earlier_real);
+        if (first >= segment.end) return;
         __syncwarp();
         own_values.fetch<2>(slots.values(number), slots.pitch(), first, earlier_real = real);
         kernelkit::cp_async_commit();
@@ -143,7 +168,8 @@ __global__ void __launch_bounds__(384, 1)
         }
         kernelkit::cp_async_wait<1>();
         __syncwarp();
-        prepare(slot, gates, DELTA ? first_number : 1, second_number);
+        if (gives_results(first)) prepare(slot, gates, DELTA ? first_number : 1, second_number);
+        else store_scales(slot, gates, gates.rate, 1);
         kernelkit::cp_async_wait<0>();
         slots.announce_ready(number);
     }

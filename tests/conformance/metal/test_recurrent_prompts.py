@@ -19,10 +19,10 @@ both_rules = pytest.mark.parametrize("layer", SMALL[:2], ids=str)
 
 @pytest.fixture(autouse=True)
 def launches(monkeypatch):
-    """How often the chunked kernel has run. No plan outlives the test, or comes from another."""
+    """The plan of each run of the chunked kernel. No plan outlives the test, or comes from another."""
     runs, run, planned = [], _chunked.ChunkedScan.run, _chunked.has_tensor_cores
     monkeypatch.setattr(_chunked, "has_tensor_cores", lambda device: device.kind == "cpu" or planned(device))
-    monkeypatch.setattr(_chunked.ChunkedScan, "run", lambda *given: (runs.append(None), run(*given))[1])
+    monkeypatch.setattr(_chunked.ChunkedScan, "run", lambda *given: (runs.append(given[0]), run(*given))[1])
     _calls.forget_plans()
     yield runs
     _calls.forget_plans()
@@ -141,6 +141,49 @@ def test_however_a_state_is_divided_the_bits_are_the_same(device, layer, monkeyp
         assert_exact(results[-1], results[0])
 
 
+@pytest.fixture
+def split_and_whole(device, monkeypatch, launches):
+    """Runs Mamba-2 both ways. Gives the results, and the blocks that shared each sequence."""
+
+    def run(inputs, **options):
+        results = []
+        monkeypatch.setattr(_chunked, "_LEAST_SPLIT_LENGTH", 0)
+        for has_room in (True, False):
+            monkeypatch.setattr(_chunked, "leaves_room", lambda *_, has_room=has_room: has_room)
+            _calls.forget_plans()
+            results.append(MAMBA.run(device, inputs, **{name: each.copy() for name, each in options.items()}))
+        return *results, [plan._grid[1] for plan in launches]
+
+    return run
+
+
+@pytest.mark.parametrize("tokens", [32, 96, 97, 128, 129, 161, 700])
+@pytest.mark.parametrize("decays", [True, False])
+def test_a_split_sequence_gives_the_same_bits(tokens, decays, split_and_whole):
+    inputs, state = MAMBA.inputs(2, tokens), MAMBA.state(2)
+    inputs["A"] *= decays / 100
+    out = np.full_like(inputs["x"], np.nan)
+    split, whole, segments = split_and_whole(inputs, state=state, out=out)
+    assert segments == [2, 1] and error(split[0], MAMBA.expected(inputs, state)[0]) < 0.005
+    assert_exact(split, whole)
+
+
+def test_split_sequences_that_are_packed_and_masked(split_and_whole):
+    inputs, mask = MAMBA.inputs(1, 700), np.arange(700)[None] % 7 != 3
+    inputs["A"] /= 100
+    inputs["x"][~mask] = np.nan
+    options = {"cu_seqlens": np.array([130, 370, 370, 375, 560]), "has_state": np.array([False, True, True, True])}
+    out = np.full_like(inputs["x"], np.nan)
+    split, whole, segments = split_and_whole(inputs, state=MAMBA.state(4), mask=mask, out=out, **options)
+    assert segments == [2, 1] and np.isfinite(split[0].astype("f4")).all()
+    assert_exact(split, whole)
+
+
+def test_a_sequence_is_not_split_if_its_state_is_updated_in_place(split_and_whole):
+    *_, segments = split_and_whole(MAMBA.inputs(1, 200), state=MAMBA.state(2), state_indices=np.array([1]))
+    assert segments == [1, 1]
+
+
 @every_op
 def test_decoding_after_a_prompt_agrees_with_a_longer_prompt(device, layer, launches):
     inputs = layer.inputs(1, 68)
@@ -170,10 +213,10 @@ def test_what_does_not_suit_runs_token_by_token_and_says_why(device, layer, opti
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_90a", "sm_120"])
-@pytest.mark.parametrize("is_delta", [False, True])
-def test_it_compiles_for_every_card_with_little_spilt(target, is_delta):
+@pytest.mark.parametrize(("is_delta", "splits"), [(False, False), (False, True), (True, False)])
+def test_it_compiles_for_every_card_with_little_spilt(target, is_delta, splits):
     macros = {"HEADS": 32, "SHARING": 2, "HEIGHT": 128, "WIDTH": 128, "SLOT_BYTES": _chunked._slot_bytes(128, is_delta)}
-    macros |= {"DELTA": int(is_delta), "L2NORM": int(is_delta), "FUSED": 0}
+    macros |= {"DELTA": int(is_delta), "L2NORM": int(is_delta), "FUSED": 0, "SPLITS": int(splits)}
     types = dict.fromkeys(("Decay", "Rate", "Factor", "Bias", "Skip"), "float")
     compiled = _chunked._kernel(tuple(macros.items())).specialize(**types).compile(target)
     assert compiled.spill_bytes <= 256
