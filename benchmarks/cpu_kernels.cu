@@ -15,7 +15,11 @@ __global__ void matmul(GLOBAL const float* a, GLOBAL const float* b, GLOBAL floa
         for (int i = 0; i < TILE; ++i) sum += left[y][i] * right[i][x];
         __syncthreads();
     }
+#ifdef ACCUMULATE
+    atomicAdd(&c[row * n + column], sum);
+#else
     c[row * n + column] = sum;
+#endif
 }
 
 __global__ void reduction(GLOBAL const float* x, GLOBAL float* sums, int n) {

@@ -25,8 +25,8 @@ GROWTH = f"""
 import sys, numpy as np, kernelkit as kk
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * {mmap.PAGESIZE}
-count, touched = map(int, sys.argv[1:])
-saxpy, x, y = kk.kernel({SAXPY!r}), np.ones(count, "f4"), np.ones(count, "f4")
+count, touched = map(int, sys.argv[2:])
+saxpy, x, y = kk.kernel(sys.argv[1]), np.ones(count, "f4"), np.ones(count, "f4")
 with kk.sanitize():
     saxpy(1, x[:1], y[:1], 0, threads=1 << 20)
     before = resident()
@@ -52,15 +52,15 @@ def textbook_kernels() -> list[float]:
     gather = kk.kernel(GATHER)
     order = np.random.default_rng(0).permutation(1 << 22).astype("i4")
     ratios.append(compare("gather", partial(gather, x, order, y, threads=order.size)))
-    for case in cases():
-        out = np.zeros_like(case.expected)
-        launch = partial(
-            kk.kernel(SOURCE, case.name), *case.inputs, out, case.n, threads=case.threads, block=case.block
-        )
+    # The worst case: it vectorises and lives in shared memory, but with an atomic no block is spared its hooks.
+    accumulating = "matmul, atomicAdd", next(cases()), {"ACCUMULATE": 1}
+    for name, case, defines in [*((case.name, case, {}) for case in cases()), accumulating]:
+        out, kernel = np.zeros_like(case.expected), kk.kernel(SOURCE, case.name, defines=defines)
+        launch = partial(kernel, *case.inputs, out, case.n, threads=case.threads, block=case.block)
         with kk.sanitize():
             launch()
         assert_exact(out, case.expected)
-        ratios.append(compare(case.name, launch))
+        ratios.append(compare(name, launch))
     return ratios
 
 
@@ -84,10 +84,12 @@ def built_ins() -> list[float]:
 
 
 def memory() -> None:
-    for count, touched in [(1 << 22, 1 << 22), (10 << 22, 10 << 22), (10 << 22, 1 << 22)]:
-        command = [sys.executable, "-c", GROWTH, str(count), str(touched)]
-        growth = int(subprocess.check_output(command, env=os.environ))
-        print(f"updating {4 * touched >> 20} of {4 * count >> 20} MiB takes {growth / 2**20:.1f} MiB more", flush=True)
+    # Without the subscript, every access is checked.
+    for how, source in [("by blocks", SAXPY), ("by accesses", SAXPY.replace("y[i]", "*(y + i)"))]:
+        for count, touched in [(1 << 22, 1 << 22), (10 << 22, 10 << 22), (10 << 22, 1 << 22)]:
+            command = [sys.executable, "-c", GROWTH, source, str(count), str(touched)]
+            growth = int(subprocess.check_output(command, env=os.environ)) / 2**20
+            print(f"{how}: updating {touched >> 18} of {count >> 18} MiB takes {growth:.1f} MiB more", flush=True)
 
 
 def run() -> None:

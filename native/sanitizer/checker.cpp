@@ -31,8 +31,8 @@ Checker::Checker(Inspection& inspection, unsigned number, Watch& watch, __kk::Wo
     std::fill_n(watch.last_atomics, 1024, Watch::Atomic{});
     watch.has_fences = inspection.setting.has_fences;
     watch.checker = this;
-    watch.access = [](Watch* watch, Address address, Address size, Kind kind, Address pc) {
-        checker_of(watch).guarded([&] { checker_of(watch).on_access({address, size, kind, pc}); });
+    watch.access = [](Address address, Site* site, Address size, Kind kind, Address pc, Watch* watch) {
+        checker_of(watch).guarded([&] { checker_of(watch).on_access({address, size, kind, pc}, *site); });
     };
     watch.event = [](Watch* watch, Event event, Address first, Address second, const char* text, Address pc) {
         checker_of(watch).guarded([&] { checker_of(watch).on_event(event, first, second, text, pc); });
@@ -81,8 +81,7 @@ void Checker::find(Problem problem, const Access& access, Mark other) {
     memory_.describe(finding_);
 }
 
-Mark Checker::mark_at(Address pc) {
-    Site& site = site_at(&watch_, pc);
+Mark Checker::mark_at(Address pc, Site& site) {
     if (!site.mark) {
         sites_.push_back(&site);
         site.mark = Mark{inspection_.number_site(pc)} << site_shift;
@@ -181,15 +180,15 @@ void Checker::on_event(Event event, Address first, Address second, const char* t
     }
 }
 
-void Checker::on_access(Access access) {
+void Checker::on_access(Access access, Site& site) {
     const bool writes = modifies(access.kind);
     // A copy announces its write, then its read, and only then takes place.
     if (watch_.is_unsettled) settle(writes);
     if (has_found()) return;
-    access.mark = mark_at(access.pc) | as_stored(access.kind);
-    const Place place = memory_.find(access.address, access.size, writes, rank(), site_at(&watch_, access.pc).begin);
+    access.mark = mark_at(access.pc, site) | as_stored(access.kind);
+    const Place place = memory_.find(access.address, access.size, writes, rank(), site.begin);
     if (place.problem != Problem::none) {
-        if (access.kind == compare_and_swap) access.mark = mark_at(access.pc) | update;
+        if (access.kind == compare_and_swap) access.mark = mark_at(access.pc, site) | update;
         return find(place.problem, access);
     }
     if (place.shared) check_shared(access, *place.shared);
@@ -198,7 +197,7 @@ void Checker::on_access(Access access) {
     // Whether two stores race depends on their values, which differ from block to block.
     if (!rivalries_.empty()) replayer_.stop_learning();
     if (replayer_.is_learning() && place.array) replayer_.learn(*place.array, access.address, access.size, access.mark);
-    else remember(access, place);
+    else remember(access, place, site);
     if (writes && !rivalries_.empty()) {
         const auto is_moot = [&](const Rivalry& each) { return !has_stored(each.rival); };
         rivalries_.erase(std::remove_if(rivalries_.begin(), rivalries_.end(), is_moot), rivalries_.end());
@@ -274,9 +273,8 @@ void Checker::judge(const Access& access, Verdict verdict, Address address, Addr
     else if (verdict.rival) rivalries_.push_back({address, size, verdict.rival});
 }
 
-void Checker::remember(const Access& access, const Place& place) {
+void Checker::remember(const Access& access, const Place& place, Site& site) {
     const Address size = access.size;
-    Site& site = site_at(&watch_, access.pc);
     site.forget();
     if (!place.range.size) return;
     if (!place.shared && !place.global) {

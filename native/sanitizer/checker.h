@@ -48,15 +48,16 @@ private:
     void guarded(Work work);
     bool has_found() const { return finding_.problem != Problem::none; }
     void find(Problem problem, const Access& access, Mark other = 0);
-    Mark mark_at(Address pc);
+    Mark mark_at(Address pc, Site& site);
+    Mark mark_at(Address pc) { return mark_at(pc, site_at(&watch_, pc)); }
 
     void on_event(Event event, Address first, Address second, const char* text, Address pc);
-    void on_access(Access access);
+    void on_access(Access access, Site& site);
     void check_shared(const Access& access, SharedArray& array);
     void check_global(const Access& access, GlobalShadow& shadow);
     bool follows(const Access& access, Mark mark) const;
     void judge(const Access& access, Verdict verdict, Address address, Address size);
-    void remember(const Access& access, const Place& place);
+    void remember(const Access& access, const Place& place, Site& site);
     void forget_sites();
 
     bool has_stored(Mark rival);

@@ -7,12 +7,16 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from kernelkit._backends.cpu.assembly import DEFINITION, Assembly
-from kernelkit._backends.cpu.toolchain import IS_MACOS
+from kernelkit._backends.cpu.toolchain import IS_MACOS, IS_X86
 
 _MARGIN = 32 << 10  # as in native/sanitizer/memory_map.cpp
 _PREFIX = "_" * IS_MACOS
 _LIBRARY_CALL = re.compile(rf"^(\s+(?:callq?|bl)\s+{_PREFIX})(mem(?:cpy|move|set))\b", re.MULTILINE)
 _ACCESS_HOOK = re.compile(r"__tsan_(?:unaligned_)?(?:volatile_)?(?:read|write|vptr)\w*|__kk_(?:event|atomic|fence)\b")
+_PLAIN_HOOK = re.compile(rf"^\s+callq?\s+{_PREFIX}__tsan_((?:read|write)\d+)(?:@PLT)?[ \t]*(?:#.*)?$", re.MULTILINE)
+# As in include/cpu/sanitizer/abi.h.
+_ARENA_BYTES = 1 << 30
+_NUMBERED_SITES = range(64 << 10, 1 << 20, 64)
 _LAST_NAME = re.compile(r"(?=([1-9]\d*)([A-Za-z_]\w*))")
 
 
@@ -30,6 +34,21 @@ def _plain_name(symbol: str) -> str:
         if len(rest) >= length and re.fullmatch(r"E?(_\d|__\d+_)?", rest[length:]):
             return rest[:length]
     return symbol
+
+
+def _with_inline_checks(text: str) -> str:
+    """Skips the hook for memory without cells. The fewer instructions, the more of the kernel's loads overlap."""
+    sites = iter(_NUMBERED_SITES)
+
+    def expand(call: re.Match[str]) -> str:
+        site = next(sites)
+        return f"""
+            movq %rsp, %rcx; andq $-{_ARENA_BYTES}, %rcx
+            movq %rdi, %rdx; subq {site}(%rcx), %rdx; cmpq {site + 8}(%rcx), %rdx; jb 99f
+            leaq {site}(%rcx), %rsi; call {_PREFIX}__kk_tracked_{call[1]}
+            99:"""
+
+    return _PLAIN_HOOK.sub(expand, text, len(_NUMBERED_SITES)) if IS_X86 else text
 
 
 def watch(text: str, entries: Collection[str]) -> Watched:
@@ -59,4 +78,4 @@ def watch(text: str, entries: Collection[str]) -> Watched:
         (_plain_name(symbol) if symbol in assembly.shared else "", size)
         for symbol, size in assembly.thread_locals.items()
     ]
-    return Watched(text, locator, variables)
+    return Watched(_with_inline_checks(text), locator, variables)

@@ -94,7 +94,7 @@ struct Watch {
     bool is_unsettled;  // the checker wants to see the next write
     bool has_fences;
     void* checker;
-    void (*access)(Watch*, Address, Address size, Kind, Address pc);
+    void (*access)(Address, Site*, Address size, Kind, Address pc, Watch*);
     void (*event)(Watch*, Event, Address, Address, const char*, Address pc);
 
     struct Atomic {
@@ -104,6 +104,8 @@ struct Watch {
 };
 
 constexpr Address arena_bytes = 1ul << 30, sites_offset = 1ul << 20, most_code_bytes = 1ul << 24;
+// Between the watch and those lie the sites that _backends/cpu/watched_assembly.py numbers.
+static_assert(sizeof(Watch) <= 64 << 10 && sizeof(Site) == 64);
 constexpr Address local_margin = 512;
 constexpr Address sites_bytes = most_code_bytes / 4 * sizeof(Site);
 

@@ -20,35 +20,32 @@ __KK_HOOK_INLINE bool record(Watch* self, const Site& site, Place&&... place) {
 
 // Kept apart, so that the usual paths need no frame. `step` counts accesses from the site's beginning.
 template <Kind kind>
-__attribute__((noinline)) void check_cells(Address address, Address size, Address step, Address pc) {
+__attribute__((noinline)) void check_cells(Address address, Site& site, Address size, Address step, Address pc) {
     Watch* const self = watch();
-    const Site& site = site_at(self, pc);
     for (Address left = site.cells_in_access, cell = site.first_cell + step * left; left; --left, ++cell)
         if (site.memory == Site::shared
                 ? !record<kind>(self, site, static_cast<SharedCell*>(site.cells)[cell])
                 : !record<kind>(self, site, static_cast<Page*>(site.cells)[cell / page_cells], cell % page_cells))
-            return self->access(self, address, size, kind, pc);
+            return self->access(address, &site, size, kind, pc, self);
 }
 
 template <Kind kind>
-__KK_HOOK_INLINE void check_global_cell(Watch* self, const Site& site, Address address, Address size, Address step,
+__KK_HOOK_INLINE void check_global_cell(Watch* self, Site& site, Address address, Address size, Address step,
                                         Address pc) {
     const Address cell = site.first_cell + step;
     Mark* const firsts = load(static_cast<Page*>(site.cells)[cell / page_cells].first);
     if (__builtin_expect(!firsts || (kind != read && self->is_unsettled), 0))
-        return self->access(self, address, size, kind, pc);
+        return self->access(address, &site, size, kind, pc, self);
     const Mark found = load(firsts[cell % page_cells]), mark = self->clock.now() | site.mark | as_stored(kind);
     if (__builtin_expect(!found, 1) || (kind == write && is_same_step(found, mark) && !(found & has_second)))
         put(firsts[cell % page_cells], mark);
-    else if (kind_of(found) != as_stored(kind) || !(found & is_crowded)) check_cells<kind>(address, size, step, pc);
+    else if (kind_of(found) != as_stored(kind) || !(found & is_crowded)) check_cells<kind>(address, site, size, step, pc);
 }
 
 template <Kind kind>
-__KK_HOOK_INLINE void check(Address address, unsigned size, Address pc) {
-    Watch* const self = watch();
-    const Site& site = site_at(self, pc);
-    const Address offset = address - site.begin, bits = __builtin_ctz(size);
-    if (offset < site.untracked) return;
+__KK_HOOK_INLINE void check_tracked(Watch* self, Site& site, Address address, Address offset, unsigned size,
+                                    Address pc) {
+    const Address bits = __builtin_ctz(size);
     // Rotated, so that an address between two steps is out of range too.
     const Address step = offset >> bits | offset << (-bits & 63);
     if (step < site.simple_count) {
@@ -56,10 +53,22 @@ __KK_HOOK_INLINE void check(Address address, unsigned size, Address pc) {
         if (kind != write && cell.second >= self->clock.crowded && kind_of(cell.second) == as_stored(kind)) return;
         if (record<kind>(self, site, cell)) return;
     } else if (__builtin_expect(step < site.count, 1)) {
-        if (__builtin_expect(site.cells_in_access > 1, size > 8)) return check_cells<kind>(address, size, step, pc);
+        if (__builtin_expect(site.cells_in_access > 1, size > 8)) return check_cells<kind>(address, site, size, step, pc);
         return check_global_cell<kind>(self, site, address, size, step, pc);
     }
-    self->access(self, address, size, kind, pc);
+    self->access(address, &site, size, kind, pc, self);
+}
+
+template <Kind kind>
+__KK_HOOK_INLINE void check(Address address, unsigned size, Address pc) {
+    Watch* const self = watch();
+    Site& site = site_at(self, pc);
+    const Address offset = address - site.begin;
+    if (offset >= site.untracked) check_tracked<kind>(self, site, address, offset, size, pc);
+}
+
+void ask(Address address, Address size, Kind kind, Address pc) {
+    watch()->access(address, &site_at(watch(), pc), size, kind, pc, watch());
 }
 
 template <Kind kind>
@@ -67,12 +76,12 @@ __attribute__((noinline)) void check_atomic(Address address, unsigned size, Addr
     if (kind == update || kind == compare_and_swap)
         watch()->last_atomics[watch()->clock.rank >> rank_shift] = {address, watch()->clock.now() | update};
     // With fences about, it may order other accesses.
-    if (watch()->has_fences) watch()->access(watch(), address, size, kind, pc);
+    if (watch()->has_fences) ask(address, size, kind, pc);
     else check<kind>(address, size, pc);
 }
 
 void check_range(const void* address, Address size, Kind kind, Address pc) {
-    if (size) watch()->access(watch(), reinterpret_cast<Address>(address), size, kind, pc);
+    if (size) ask(reinterpret_cast<Address>(address), size, kind, pc);
 }
 
 // For an instruction whose accesses all have one size and kind.
@@ -133,9 +142,15 @@ void __kk_atomic(Address address, unsigned size, Kind kind) {
     else check_atomic<compare_and_swap>(address, size, CALLER);
 }
 
+// The first is for a caller that has itself done the beginning of `check`.
 #define ACCESS(name, bytes, plain, when_volatile)                                                          \
+    void __kk_tracked_##name##bytes(Address address, Site* site, Address offset, Watch* self) {            \
+        check_tracked<plain>(self, *site, address, offset, bytes, CALLER);                                 \
+    }                                                                                                      \
     void __tsan_##name##bytes(Address address) { check<plain>(address, bytes, CALLER); }                   \
-    void __tsan_unaligned_##name##bytes(void* address) { check_fixed_range(address, bytes, plain, CALLER); } \
+    void __tsan_unaligned_##name##bytes(void* address) {                                                   \
+        check_fixed_range(address, bytes, plain, CALLER);                                                  \
+    }                                                                                                      \
     void __tsan_volatile_##name##bytes(Address address) {                                                  \
         __kk_before_volatile(), check_atomic<when_volatile>(address, bytes, CALLER);                       \
     }                                                                                                      \
