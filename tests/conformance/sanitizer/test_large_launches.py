@@ -17,9 +17,13 @@ __global__ void run(const int* x, int* y, int odd) {
 TILED = "tile[t] = x[i]; __syncthreads(); y[i] = tile[63 - t];"
 
 
-def replayed_blocks(kernel):
+def inspector_of(kernel):
     (plan,) = (plan for (_, _, is_sanitized), plan in kernel._instances._plans.items() if is_sanitized)
-    return plan._inspector.replayed_blocks
+    return plan._inspector
+
+
+def replayed_blocks(kernel):
+    return inspector_of(kernel).replayed_blocks
 
 
 def launch(kernel, odd, x=None):
@@ -157,11 +161,19 @@ def test_blocks_meet_in_whatever_order_they_fill_an_array(place):
             launch(kernel, odd=400)
 
 
+@pytest.mark.parametrize(("element", "dtype"), [("float", "f4"), ("double", "f8"), ("int", "i4")])
+def test_an_atomic_whose_result_is_unused_needs_no_fibers(element, dtype):
+    kernel = kk.kernel(f"__global__ void count({element}* y) {{ atomicAdd(y, 1); }}")
+    with kk.sanitize():
+        kernel(y := np.zeros(1, dtype), grid=2, block=SIZE)
+    assert y[0] == 2 * SIZE and inspector_of(kernel)._details["mode"] == "loop"
+
+
 def shadow_bytes(store, count):
     kernel = kk.kernel(f"__global__ void mark(float* y) {{ const int i = blockIdx.x * 256 + threadIdx.x; {store}; }}")
     with kk.sanitize():
         kernel(np.zeros(1 << 26, "f4"), threads=count)
-    return next(iter(kernel._instances._plans.values()))._inspector.shadow_bytes
+    return inspector_of(kernel).shadow_bytes
 
 
 def test_shadow_memory_follows_the_bytes_that_are_touched():

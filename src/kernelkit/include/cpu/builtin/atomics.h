@@ -18,8 +18,10 @@ struct Unsigned<8> {
     using type = unsigned long long;
 };
 
+// By value, or the sanitizer's check of a reference would keep an atomic's unused result alive.
 template <class _To, class _From>
-__KK_INLINE _To same_bits(const _From& from) {
+__KK_INLINE _To same_bits(_From from) {
+    static_assert(sizeof(_To) <= sizeof from);
     _To to;
     __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
     return to;

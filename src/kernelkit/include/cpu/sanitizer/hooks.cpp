@@ -39,7 +39,8 @@ __KK_HOOK_INLINE void check_global_cell(Watch* self, Site& site, Address address
     const Mark found = load(firsts[cell % page_cells]), mark = self->clock.now() | site.mark | as_stored(kind);
     if (__builtin_expect(!found, 1) || (kind == write && is_same_step(found, mark) && !(found & has_second)))
         put(firsts[cell % page_cells], mark);
-    else if (kind_of(found) != as_stored(kind) || !(found & is_crowded)) check_cells<kind>(address, site, size, step, pc);
+    else if (kind_of(found) != as_stored(kind) || !(found & is_crowded))
+        check_cells<kind>(address, site, size, step, pc);
 }
 
 template <Kind kind>
@@ -53,7 +54,8 @@ __KK_HOOK_INLINE void check_tracked(Watch* self, Site& site, Address address, Ad
         if (kind != write && cell.second >= self->clock.crowded && kind_of(cell.second) == as_stored(kind)) return;
         if (record<kind>(self, site, cell)) return;
     } else if (__builtin_expect(step < site.count, 1)) {
-        if (__builtin_expect(site.cells_in_access > 1, size > 8)) return check_cells<kind>(address, site, size, step, pc);
+        if (__builtin_expect(site.cells_in_access > 1, size > 8))
+            return check_cells<kind>(address, site, size, step, pc);
         return check_global_cell<kind>(self, site, address, size, step, pc);
     }
     self->access(address, &site, size, kind, pc, self);
