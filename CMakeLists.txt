@@ -18,6 +18,7 @@ install(TARGETS _native LIBRARY DESTINATION kernelkit)
 if(KERNELKIT_SANITIZER)
   target_compile_options(_native PRIVATE -fsanitize=${KERNELKIT_SANITIZER} -g -fno-omit-frame-pointer)
   target_link_options(_native PRIVATE -fsanitize=${KERNELKIT_SANITIZER})
-  set_source_files_properties(native/cpu/runner.cpp native/cpu/scheduler.cpp native/cpu/signals.cpp PROPERTIES
+  set_source_files_properties(native/cpu/runner.cpp native/cpu/scheduler.cpp native/cpu/signals.cpp
+    native/sanitizer/checker.cpp PROPERTIES
     COMPILE_OPTIONS "--param=tsan-instrument-func-entry-exit=0;--param=asan-stack=0")
 endif()

@@ -6,11 +6,12 @@ cd "$(dirname "$0")/.."
 
 sanitizer=${1:?name a sanitizer: thread or address}
 shift
+tests=(tests/conformance/order tests/backends/test_{cpu,cpu_streams,cuda_with_fake_driver}.py)
 case $sanitizer in
     # It holds a signal back until instrumented code runs, which a kernel is not. And it blocks all signals until
     # the handler returns, which that of a stopped kernel never does.
     thread) runtime=libtsan.so markers='not interrupts' ;;
-    address) runtime=libasan.so markers= ;;
+    address) runtime=libasan.so markers= tests+=(tests/conformance/sanitizer/test_{large_launches,loops,memory}.py) ;;
     *) echo "there is no sanitizer '$sanitizer'; there are thread and address" >&2; exit 2 ;;
 esac
 work=$PWD/.venv/sanitized/$sanitizer
@@ -38,7 +39,7 @@ common="log_path=$work/reports/report allocator_may_return_null=1 handle_segv=0 
 common+=" hard_rss_limit_mb=6000"
 export ASAN_OPTIONS="$common detect_leaks=0 use_sigaltstack=0" PYTHONMALLOC=malloc
 export TSAN_OPTIONS="$common report_signal_unsafe=0 die_after_fork=0 ignore_noninstrumented_modules=1"
-[ $# -gt 0 ] || set -- tests/conformance/order tests/backends/test_{cpu,cpu_streams,cuda_with_fake_driver}.py
+[ $# -gt 0 ] || set -- "${tests[@]}"
 status=0
 "$work/python" -m pytest -q -p no:cacheprovider -m "$markers" "$@" || status=$?
 if grep -rlE '(ERROR|WARNING): \w+Sanitizer|^ThreadSanitizer' "$work/reports" | xargs -r cat | grep ''; then status=1; fi
