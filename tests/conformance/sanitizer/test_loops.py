@@ -78,6 +78,27 @@ def test_loops_keep_their_meaning(body, expected):
     assert result_of(body, 4) == expected
 
 
+@pytest.mark.parametrize(
+    ("declaration", "element", "kind"),
+    [
+        ("auto* volatile v = (const int4*)(x + n % 4);", "v[i].y", "misaligned"),
+        (
+            "struct { const int4* p; __device__ operator const int4*() { return p; } } v = {(int4*)(x + n % 4)};",
+            "v[i].y",
+            "misaligned",
+        ),
+        ("auto& v = *(const long long(*)[])(x + n % 4);", "v[i] > 0", "misaligned"),
+        ("const int last = n - 1;", "last[grid[0]]", "out-of-bounds"),
+    ],
+)
+def test_unusual_operands_are_checked_too(declaration, element, kind):
+    body = f"{declaration} for (int i = 0; i < 2; ++i) sum += {element};"
+    result_of(body, 4)
+    with pytest.raises(kk.KernelFault) as caught:
+        result_of(body, 5)
+    assert (caught.value.kind, caught.value.line) == (kind, LINE)
+
+
 def test_a_function_that_has_read_other_local_memory_first():
     kernel = kk.kernel("""
     struct Four { int at[4]; };

@@ -13,11 +13,14 @@ constexpr const char* name_of() { return __PRETTY_FUNCTION__; }
 template <class _Tp> constexpr bool is_row = false;
 template <class _Tp, size_t _Count> constexpr bool is_row<_Tp[_Count]> = true;
 
-// A class's own operator has the compiler's checks.
+// A class's own operator has the compiler's checks. Any other operand fails to compile, and so gets those too.
 template <class _Operand>
 struct Subscript {
     template <bool, size_t, class _Key>
-    __KK_EXEMPT static constexpr _Key&& check(const _Operand&, _Key&& key) { return static_cast<_Key&&>(key); }
+    __KK_EXEMPT static constexpr _Key&& check(const _Operand& operand, _Key&& key) {
+        using Element = decltype(const_cast<_Operand&>(operand).operator[](static_cast<_Key&&>(key)));
+        return static_cast<_Key&&>(key);
+    }
 };
 
 template <class _Tp, size_t _Count>
@@ -43,6 +46,9 @@ struct Subscript<_Tp*> {
 
 template <class _Tp>
 struct Subscript<_Tp* __restrict__> : Subscript<_Tp*> {};
+
+template <class _Tp>
+struct Subscript<_Tp[]> : Subscript<const _Tp*> {};
 
 // `_IsFollowed` by another subscript. A typedef may change the alignment, which a template's type would forget.
 template <bool _IsFollowed, size_t _Alignment, class _Operand, class _Index>
