@@ -55,6 +55,7 @@ struct Down { float at[ROWS]; };       // a value for each row of this team
 // This lane's part of a dot product.
 inline float partial_dot(const thread Across& a, const thread Across& b) {
     float sums[PARTIAL_SUMS] = {};
+    // Counted in runs, so that a sanitized build can prove the indices and still vectorise.
     for (int run = 0; run < COLUMNS / PARTIAL_SUMS; ++run) {
         const int c = run * PARTIAL_SUMS;
         for (int i = 0; i < PARTIAL_SUMS; ++i) sums[i] = metal::fma(a.at[c + i], b.at[c + i], sums[i]);

@@ -104,8 +104,9 @@ struct Watch {
 };
 
 constexpr Address arena_bytes = 1ul << 30, sites_offset = 1ul << 20, most_code_bytes = 1ul << 24;
-// Between the watch and those lie the sites that _backends/cpu/watched_assembly.py numbers.
+// Between the watch and those lie the sites that _backends/cpu/watched_assembly.py numbers, and reads inline.
 static_assert(sizeof(Watch) <= 64 << 10 && sizeof(Site) == 64);
+static_assert(__builtin_offsetof(Site, begin) == 0 && __builtin_offsetof(Site, untracked) == 8);
 constexpr Address local_margin = 512;
 constexpr Address sites_bytes = most_code_bytes / 4 * sizeof(Site);
 
