@@ -3,6 +3,8 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "launcher.h"
+
 namespace kk {
 namespace {
 
@@ -69,7 +71,7 @@ void add_shortcut(nb::tuple shape, nb::object dtype, nb::object array_class, nb:
 PyObject* empty(PyObject*, PyObject* const* values, Py_ssize_t count, PyObject* names) {
     const bool has_form =
         count == 2 && names && PyTuple_GET_SIZE(names) == 1 && PyTuple_GET_ITEM(names, 0) == like_keyword;
-    const auto found = has_form ? shortcuts.find(values[0]) : shortcuts.end();
+    const auto found = has_form && !diversions ? shortcuts.find(values[0]) : shortcuts.end();
     if (found == shortcuts.end() || !found->second.dtype.is(values[1]) ||
         !found->second.array_class.is(nb::handle(values[2]).type()))
         return PyObject_Vectorcall(long_way, values, count, names);

@@ -49,9 +49,6 @@ struct State {
     nb::object queue_of;   // (stream, device) -> Queue
 }* state;
 
-// While above 0, Python sees every launch.
-int diversions = 0;
-
 bool read_keywords(PyObject* names, PyObject* const* values, PyObject** options) {
     for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); ++i) {
         int keyword = 0;

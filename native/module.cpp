@@ -6,6 +6,7 @@
 #include "fingerprint.h"
 #include "gil.h"
 #include "launcher.h"
+#include "numpy_allocator.h"
 #include "recording.h"
 #include "recycler.h"
 #include "router.h"
@@ -22,6 +23,7 @@ NB_MODULE(_native, module) {
     kk::bind_tensor_maps(module);
     kk::bind_fingerprints(module);
     kk::bind_creators(module);
+    kk::bind_numpy_allocator(module);
     kk::bind_scopes(module);
     kk::bind_recyclers(module);
     kk::bind_sites(module);

@@ -10,6 +10,7 @@ from kernelkit._runtime import devices, dtypes, interop, recycling, scope, trans
 from kernelkit._runtime.array import Array, packed_copy
 from kernelkit._runtime.layout import read_shape
 from kernelkit._runtime.view import View
+from kernelkit._runtime.watching import empty_array_watcher
 from kernelkit.errors import ArgumentError
 
 Shape = int | Sequence[int]
@@ -79,10 +80,14 @@ def _create(shape: Shape, dtype: Any, device: DeviceSpec, like: Any, zeroed: boo
 def empty(shape: Shape, dtype: Any, *, device: DeviceSpec = None, like: Any = None) -> Any:
     """An uninitialised `kk.Array`; with `like=x`, an array of x's library on x's device."""
     if like is None:
-        return _own_array(shape, dtype, device)
-    if device is None and type(shape) is tuple and (create := _creator(shape, dtype, type(like))):
-        return create(like)
-    return _create(shape, dtype, device, like, zeroed=False)
+        array = _own_array(shape, dtype, device)
+    elif device is None and type(shape) is tuple and (create := _creator(shape, dtype, type(like))):
+        array = create(like)
+    else:
+        array = _create(shape, dtype, device, like, zeroed=False)
+    if watcher := empty_array_watcher.get():
+        watcher(array)
+    return array
 
 
 if not TYPE_CHECKING:  # every op asks for its results so, and a Python frame would cost a third of that

@@ -1,4 +1,4 @@
-"""Hands this thread's or task's launches to a function, which decides whether they run."""
+"""Hands this thread's or task's launches to a function, which decides whether they run, and its new arrays too."""
 
 from __future__ import annotations
 
@@ -33,6 +33,16 @@ Watcher = Callable[[Launch], None]
 
 current: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 announcer: ContextVar[Callable[[Kernel], None] | None] = ContextVar("announcer", default=None)
+empty_array_watcher: ContextVar[Callable[[object], None] | None] = ContextVar("empty_array_watcher", default=None)
+
+
+@contextmanager
+def _diverted() -> Iterator[None]:
+    _native.divert_launches(1)
+    try:
+        yield
+    finally:
+        _native.divert_launches(-1)
 
 
 @contextmanager
@@ -48,12 +58,19 @@ def _set(watcher: Watcher | None, announce: Callable[[Kernel], None] | None) -> 
 @contextmanager
 def watched_by(watcher: Watcher, announce: Callable[[Kernel], None] | None = None) -> Iterator[None]:
     """`announce` hears of each kernel that is called, before its source or its arguments can be refused."""
-    with _set(watcher, announce):
-        _native.divert_launches(1)
-        try:
+    with _set(watcher, announce), _diverted():
+        yield
+
+
+@contextmanager
+def empty_arrays_given_to(watcher: Callable[[object], None]) -> Iterator[None]:
+    """Each result of `kk.empty` is, before its caller gets it."""
+    token = empty_array_watcher.set(watcher)
+    try:
+        with _diverted():
             yield
-        finally:
-            _native.divert_launches(-1)
+    finally:
+        empty_array_watcher.reset(token)
 
 
 def unwatched() -> AbstractContextManager[None]:

@@ -14,7 +14,7 @@ from kernelkit._runtime.watching import Launch, unwatched, watched_by
 from kernelkit._tuning import kernels
 from kernelkit._tuning.calls import Arguments, is_array, leaves_of
 from kernelkit._tuning.guard import Again, Guard, Trespass
-from kernelkit._tuning.leftovers import Leftovers
+from kernelkit._tuning.poison import new_arrays_poisoned
 from kernelkit._tuning.space import Space, spell
 from kernelkit._tuning.workspace import Image, Workspace
 from kernelkit.errors import KernelFault
@@ -62,8 +62,6 @@ class Candidate:
         self.kernels: set[str] = set()  # the stamps of those that it has called
         self.builds: set[str] = set()  # and their keys in the cache
         self.queues = {device: queues_of(device)}
-        self.has_run = False  # to its end
-        self._leftovers = Leftovers()
         self._place = 0  # of the next launch in this run
         self._kernel: Kernel | None = None
         self._on_kernel: Callable[[str], None] | None = None
@@ -88,7 +86,7 @@ class Candidate:
             for queue in queues:
                 queue.release()
                 queue.synchronize()
-                queue.release()  # its temporaries must be free by the time that freed memory is spoiled
+                queue.release()  # so that the next run has room for its temporaries
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -124,7 +122,6 @@ class Candidate:
         plan = launch.plan()
         self.builds.add(plan.cache_key)
         self.guard.check(place, self._kernel, launch, plan)
-        self._leftovers.note(self.guard.temporaries)
         self.queues.setdefault(launch.device, set()).update(queues_of(launch.device), filter(None, [launch.queue]))
         with unwatched():  # a launch may make others, to copy its arrays
             launch.run()
@@ -142,9 +139,8 @@ class Candidate:
 
     def _run_once(self, image: Image) -> Any:
         arguments, self._place = self._workspace.fill(image), 0
-        self._leftovers.spoil()
         try:
-            with self.blamed(), watched_by(self._launch, self._announce):
+            with self.blamed(), watched_by(self._launch, self._announce), new_arrays_poisoned():
                 result = self.call(arguments)
         except Trespass as trespass:
             raise Abandoned(f"with {self}, {trespass}") from None
@@ -162,8 +158,6 @@ class Candidate:
             with suppress(Again):
                 result = self._run_once(image)
                 self._workspace.gather()
-                self._leftovers.note_result(result)
-                self.has_run = True
                 return result
         raise Failed(f"it writes more than {_MOST_RUNS} temporaries, or other ones in every run")
 

@@ -66,7 +66,6 @@ class Guard:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.written: set[int] = set()  # the arguments that its launches may write
-        self.temporaries: list[View] = []  # of the latest launch
         self._cleared: set[int] = set()  # the launches, by their place in a run, whose targets have proved new
         self._held: tuple[int, dict[Hashable, View]] = -1, {}
         self._new: set[Hashable] = set()
@@ -93,7 +92,6 @@ class Guard:
             self._cleared.add(place)
             self._held = -1, {}
         self._new.update(unknown)
-        self.temporaries = [view for _, view in unknown.values()]
         self._save_variables(launch, plan)
 
     def _check_pointer(self, what: str, pointer: Pointer, launch: Launch) -> None:
@@ -116,7 +114,7 @@ class Guard:
     def end_run(self) -> list[str]:
         """Puts back the variables that the run has changed, and names them."""
         changed, variables = [], list(self._variables.values())
-        self._new, self._variables, self.temporaries = set(), {}, []
+        self._new, self._variables = set(), {}
         for name, memory, before in variables:
             with suppress(Error):  # after a fault, which is reported anyway
                 if not np.array_equal(memory.numpy(), before):

@@ -191,8 +191,6 @@ class Judge:
         """Raises a Mismatch or a Failed."""
         if not self._outcomes:
             self._settle(candidate)
-        elif not candidate.has_run:
-            candidate.run(self._workspace.start)  # to learn which arrays it makes
         self._require(candidate, self._outcomes[0])
         for outcome in self._outcomes[1:]:
             try:

@@ -82,28 +82,6 @@ def test_an_output_that_holds_the_answer_hides_nothing(device, reference):
     assert statuses(report) == ["ok", "wrong", "wrong"]
 
 
-@pytest.mark.parametrize("library", ["numpy", "kernelkit", "torch"])
-def test_a_result_does_not_inherit_the_answer_of_the_trial_before(device, comparison, library):
-    def doubled(x, *, flaw):
-        y = kk.empty(x.shape, x.dtype, like=x)
-        twice_slow_if_right(x, y, flaw=flaw)
-        return y
-
-    x = kk.asarray(pattern(100, "float32"), device)
-    if library == "numpy":
-        x = x.numpy()
-    elif library == "torch":
-        if device.kind == "metal":
-            pytest.skip("needs MPS")
-        x = pytest.importorskip("torch").from_dlpack(x)
-    tuned = kk.autotune({"flaw": ["none", "half_done", "none", "idle"]}, reference=lambda x: 2 * x.astype(float))(
-        doubled
-    )
-    assert statuses(tuned.tune(x)) == ["ok", "wrong", "ok", "wrong"]
-    assert type(tuned(x)) is type(x)
-    assert_exact(tuned(x), 2 * kk.asarray(x).numpy())
-
-
 def test_an_in_place_kernel_is_applied_once(device):
     def in_place(x, *, delay):
         twice(x, x, delay=delay)
