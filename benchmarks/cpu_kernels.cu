@@ -9,7 +9,11 @@ __global__ void matmul(GLOBAL const float* a, GLOBAL const float* b, GLOBAL floa
     const int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * TILE + y, column = blockIdx.x * TILE + x;
     float sum = 0;
     for (int k = 0; k < n; k += TILE) {
+#ifdef DEPEND_ON_DATA
+        left[y][x] = a[row * n + k + x + (b[column] > 100)];  // no element is that large
+#else
         left[y][x] = a[row * n + k + x];
+#endif
         right[y][x] = b[(k + y) * n + column];
         __syncthreads();
         for (int i = 0; i < TILE; ++i) sum += left[y][i] * right[i][x];

@@ -52,9 +52,9 @@ def textbook_kernels() -> list[float]:
     gather = kk.kernel(GATHER)
     order = np.random.default_rng(0).permutation(1 << 22).astype("i4")
     ratios.append(compare("gather", partial(gather, x, order, y, threads=order.size)))
-    # The worst case: it vectorises and lives in shared memory, but with an atomic no block is spared its hooks.
-    accumulating = "matmul, atomicAdd", next(cases()), {"ACCUMULATE": 1}
-    for name, case, defines in [*((case.name, case, {}) for case in cases()), accumulating]:
+    # The last is the worst case: it vectorises and lives in shared memory, but no block is spared its hooks.
+    matmuls = [(f"matmul, {variant}", next(cases()), {variant: 1}) for variant in ("ACCUMULATE", "DEPEND_ON_DATA")]
+    for name, case, defines in [*((case.name, case, {}) for case in cases()), *matmuls]:
         out, kernel = np.zeros_like(case.expected), kk.kernel(SOURCE, case.name, defines=defines)
         launch = partial(kernel, *case.inputs, out, case.n, threads=case.threads, block=case.block)
         with kk.sanitize():
@@ -84,8 +84,8 @@ def built_ins() -> list[float]:
 
 
 def memory() -> None:
-    # Without the subscript, every access is checked.
-    for how, source in [("by blocks", SAXPY), ("by accesses", SAXPY.replace("y[i]", "*(y + i)"))]:
+    # With __ldg, every access is checked.
+    for how, source in [("by blocks", SAXPY), ("by accesses", SAXPY.replace("x[i]", "__ldg(x + i)"))]:
         for count, touched in [(1 << 22, 1 << 22), (10 << 22, 10 << 22), (10 << 22, 1 << 22)]:
             command = [sys.executable, "-c", GROWTH, source, str(count), str(touched)]
             growth = int(subprocess.check_output(command, env=os.environ)) / 2**20

@@ -32,8 +32,8 @@ bool are_empty(const Mark* cells, Address count) {
 bool are_free(GlobalShadow& shadow, Address cell, Address count, Kind kind) {
     if (shadow.may_claim(cell, count)) return true;
     const Mark* const cells = cells_from(shadow, cell);
-    const auto is_readable = [](Mark found) { return !found || kind_of(found) == read; };
-    return are_empty(cells, count) || (kind == read && std::all_of(cells, cells + count, is_readable));
+    const auto is_alike = [kind](Mark found) { return !found || kind_of(found) == kind; };
+    return are_empty(cells, count) || (kind != write && std::all_of(cells, cells + count, is_alike));
 }
 
 void record(const Clock& clock, GlobalShadow& shadow, Address cell, const Mark* marks, Address count) {
@@ -46,7 +46,7 @@ void record(const Clock& clock, GlobalShadow& shadow, Address cell, const Mark* 
     shadow.grow(cell, true);
     Page& page = shadow.pages[cell / page_cells];
     for (Address index = 0; index < count; ++index)
-        share(clock, page, cell % page_cells + index, tick | marks[index], read);
+        share(clock, page, cell % page_cells + index, tick | marks[index], kind_of(*marks));
 }
 
 }  // namespace
@@ -149,12 +149,16 @@ void Replayer::end_block() {
         }
         if (touch.subscripts.empty()) return stop_learning();
     }
-    // To another block, one access stands for all of this block's to a cell, if it is a write where there is one.
+    // To another block, one access stands for all of this block's to a cell, if it is a write or they are alike.
     const auto key = [](const Access& each) { return std::tuple(each.shadow, each.cell, kind_of(each.mark) != write); };
     std::sort(accesses_.begin(), accesses_.end(), [&](const Access& a, const Access& b) { return key(a) < key(b); });
     for (const Access& access : accesses_) {
         Run* run = pattern.runs.empty() || pattern.runs.back().shadow != access.shadow ? nullptr : &pattern.runs.back();
-        if (run && access.cell < run->first + run->marks.size()) continue;
+        if (run && access.cell < run->first + run->marks.size()) {
+            const Kind kept = kind_of(run->marks[0]);
+            if (kept != write && kept != kind_of(access.mark)) return stop_learning();
+            continue;
+        }
         if (!run || access.cell > run->first + run->marks.size() || kind_of(access.mark) != kind_of(run->marks[0])) {
             const auto is_its = [&](const Touch& touch) { return touch.array->shadow == access.shadow; };
             const unsigned subscript =

@@ -42,7 +42,7 @@ private:
         Mark mark;
     };
 
-    // Neighbouring cells that are all written, or all only read.
+    // Neighbouring cells that are all written, all only read, or all only updated atomically.
     struct Run {
         GlobalShadow* shadow;
         unsigned subscript;  // one that moves as it does

@@ -15,6 +15,7 @@ __global__ void run(const int* x, int* y, int odd) {
     const int t = threadIdx.x, i = blockIdx.x * 64 + t, late = blockIdx.x == odd;
 """
 TILED = "tile[t] = x[i]; __syncthreads(); y[i] = tile[63 - t];"
+SUMMING = "tile[t] = x[i]; __syncthreads(); sum += tile[k % 64]; __syncthreads();"
 
 
 def inspector_of(kernel):
@@ -51,6 +52,20 @@ def launch(kernel, odd, x=None):
         ("tile[t] = x[i]; if (!late) __syncthreads(); y[i] = tile[63 - t];", "race"),
         ("tile[late ? t / 2 : t] = x[i]; __syncthreads(); y[i] = tile[t / 2];", "race"),
         ("if (!late || t) tile[t] = x[i]; __syncthreads(); y[i] = tile[63 - t];", "uninitialized"),
+        (f"float sum = 0; for (int k = 0; k < 99; ++k) {{ {SUMMING} }} y[i + late] = sum;", "race"),
+        ("y[i] = *(x + i + late * 32768);", "out-of-bounds"),
+        ("const int* p = &x[i + late * 32768]; y[i] = 2 * *p++;", "out-of-bounds"),
+        ("y[i] = x[i] + ((const int2*)x + late * 32768)->x;", "out-of-bounds"),
+        ("y[i] = (*(const int4*)&x[4 * t + 2 * late]).x;", "misaligned"),
+        ("y[i] = reinterpret_cast<const int2*>(&(x[2 * t + late]))[0].y;", "misaligned"),
+        ("*&tile[t] = x[i]; y[i] = *(tile + (late ? 63 - t : t));", "race"),
+        ("if (t < 32) ((int2*)&y[i - t - 2 * late] + t)->x = i;", "race"),
+        ("atomicAdd(&y[i + late * 32768], x[i]);", "out-of-bounds"),
+        ("::atomicMax(y + t - late, x[i]);", "out-of-bounds"),
+        ("atomicAdd(y, 1); if (late && !t) y[1] = *y;", "race"),
+        ("atomicAdd(&y[i - 64 * late], 1); __syncthreads(); y[i] += 1;", "race"),
+        ("atomicAdd(&y[t], 1); if (late) y[t] = 7;", "race"),
+        ("if (!late) tile[t] = 0; __syncthreads(); atomicAdd(tile + t / 2, x[i]); y[i] = 1;", "uninitialized"),
     ],
 )
 def test_a_fault_in_one_late_block(body, kind):
@@ -72,14 +87,23 @@ def test_a_fault_in_one_late_block(body, kind):
         "tile[t] = x[i]; __syncthreads(); y[i] = x[tile[t]];",
         "y[i] = x[i] > x[i ^ 1] + 1 ? x[i + 32768] : 0;",
         "int at = x[i]; __syncthreads(); y[i] = x[at];",
-        "y[i] = *(x + i + late * 32768);",
         "y[i] = x[i] + __ldg(x + i + late * 32768);",
         "const int& at = x[i]; y[i] = x[at];",
-        "y[i] = x[i] + ((const int2*)x + late * 32768)->x;",
+        "float at = x[i]; __syncthreads(); at += 1; __syncthreads(); y[i] = x[int(at) - 1];",
+        "y[i] = x[*(x + i)];",
+        "y[i] = x[i]; y[i] = x[atomicAdd(&y[i], 1)];",
+        "int at = 0, *to = &at; *to = x[i]; y[i] = x[at];",
+        "int2 at = {}; (&at.x)[1] = x[i]; y[i] = x[at.y];",
+        "union { int all[1], one; } at = {}; at.all[0] = x[i]; y[i] = x[at.one];",
+        "int both[2] = {}; both[0] = x[i]; auto [at, other] = both; y[i] = x[at];",
+        "struct { int all[1]; } at = {}; at.all[0] = x[i]; y[i] = x[__builtin_bit_cast(int, at)];",
+        "struct { int at; __device__ void set(int to) { ((int*)this)[0] = to; } } s{}; s.set(x[i]); y[i] = x[s.at];",
+        "const int* p = x + i + late * 32768; y[i] = p++[0];",
+        "y[i] = (odd) & x[i + late * 32768];",
         "y[i] = x[i]; for (int value : ((const int(*)[2])x)[late * 32768]) y[i] += value;",
     ],
 )
-def test_addresses_that_depend_on_data_or_are_no_subscripts_are_all_checked(body):
+def test_addresses_that_depend_on_data_or_cannot_be_counted_are_all_checked(body):
     kernel, x = kk.kernel(f"{HEAD}{body}}}"), np.arange(COUNT, dtype="i4")
     x[400 * SIZE] = 2 * COUNT
     with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"block \(400, 0, 0\) reads .*x\["):
@@ -123,6 +147,32 @@ def test_blocks_may_read_the_same_writable_elements_until_one_writes():
         assert replayed_blocks(kernel) > BLOCKS // 2
         with pytest.raises(kk.KernelFault, match="race"):
             launch(kernel, odd=400)
+
+
+def test_a_read_meets_the_atomics_of_blocks_that_had_no_hooks():
+    kernel = kk.kernel(f"{HEAD}atomicAdd(&y[i], 1); __syncthreads(); if (late) y[i] = y[300 * 64 + t];}}")
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"block \(300, 0, 0\)"):
+        launch(kernel, odd=400)
+
+
+def test_a_block_that_reads_and_updates_an_element_stands_for_neither_alone():
+    body = "const int at = i - 64 * late; if (!late) tile[t] = y[at]; __syncthreads(); atomicAdd(y + at, 1);"
+    kernel = kk.kernel(f"{HEAD}{body}}}")
+    with kk.sanitize():
+        assert (launch(kernel, odd=-1) == 1).all() and replayed_blocks(kernel) == 0
+        with pytest.raises(kk.KernelFault, match="race"):
+            launch(kernel, odd=400)
+
+
+@pytest.mark.parametrize(("order", "is_replayed"), [("relaxed", True), ("seq_cst", False)])
+def test_metal_atomics_unless_they_order_other_accesses(order, is_replayed):
+    kernel = kk.kernel(f"""
+    kernel void count(device metal::atomic_uint* y, uint i [[thread_position_in_grid]]) {{
+        metal::atomic_fetch_add_explicit(&y[i % 64], 1, metal::memory_order_{order});
+    }}""")
+    with kk.sanitize():
+        kernel(y := np.zeros(SIZE, "u4"), threads=COUNT, block=SIZE)
+    assert (y == BLOCKS).all() and (replayed_blocks(kernel) > BLOCKS // 2) == is_replayed
 
 
 def test_arguments_that_are_one_array():
@@ -177,7 +227,7 @@ def shadow_bytes(store, count):
 
 
 def test_shadow_memory_follows_the_bytes_that_are_touched():
-    assert [shadow_bytes("*(y + i) = 1", count) for count in (1 << 16, 10 << 16)] == [8 << 16, 80 << 16]
+    assert [shadow_bytes("__stcg(y + i, 1.f)", count) for count in (1 << 16, 10 << 16)] == [8 << 16, 80 << 16]
 
 
 def test_blocks_without_hooks_take_little_shadow_memory():

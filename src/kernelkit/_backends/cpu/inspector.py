@@ -33,7 +33,7 @@ class CpuInspector:
     ) -> None:
         self._function, self._locate, self._details, self._lines_at = function, locate, details, lines_at
         self.shadow_bytes = self.replayed_blocks = 0
-        self.could_rehearse = details["mode"] == "loop"
+        self.could_rehearse = details["mode"] == "loop" and not details["has_fences"]
         self._rehearsal: tuple[int, ...] = ()
 
     def add_rehearsal(self, rehearsal: Code, unchecked: Code) -> None:

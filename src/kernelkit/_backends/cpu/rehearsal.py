@@ -1,6 +1,6 @@
 """Builds a kernel's rehearsal, which tells whether a block would touch memory just as an earlier one did.
 
-It takes a kernel whose every access is a subscript, and none of whose addresses or branches depend on what it reads.
+It takes a kernel whose every access can be counted, and none of whose addresses or branches depend on what it reads.
 The tokens show the first and the compiler the second. See include/cpu/sanitizer/rehearsal.h.
 """
 
@@ -9,11 +9,11 @@ from __future__ import annotations
 from typing import Any
 
 from kernelkit._backends import base
+from kernelkit._backends.cpu import tallying
 from kernelkit._backends.cpu.assembly import Needs
 from kernelkit._backends.cpu.build import Build
 from kernelkit._backends.cpu.preprocessed import Preprocessed
 from kernelkit._backends.cpu.rewrite import Form, Rewriter
-from kernelkit._backends.cpu.subscripts import start_of_operand, touches_memory_otherwise
 from kernelkit._backends.cpu.toolchain import Toolchain
 from kernelkit._lang.tokens import apply_edits
 from kernelkit._lang.unit import Unit
@@ -32,21 +32,19 @@ class RehearsalBuild(Build):
         self._subscripts = 0
 
     def compile(self, text: Preprocessed) -> tuple[Rewriter, list[Form], list[Needs], bytes]:
-        syntax, outline, brackets = text.syntax, text.outline, set[int]()
+        outline, changes = text.outline, set[tallying.Change]()
         for kernel in self.unit.kernels:
             own = [each.span for each in outline.kernels if each.name == kernel.name]
-            tokens = [index for span in own for part in (span, *outline.spans_behind(span)) for index in part]
-            self._is_suitable.append(not any(touches_memory_otherwise(syntax, index) for index in tokens))
-            brackets.update(index for index in tokens if self._is_suitable[-1] and syntax.texts[index] == "[")
-        before: dict[int, str] = {}
-        for bracket in sorted(brackets):
-            if (start := start_of_operand(syntax, bracket)) is not None:
-                before[start] = f"(::__kk::rehearsal::site<{self._subscripts}> | {before.get(start, '')}"
-                before[bracket] = ")"
-                self._subscripts += 1
+            tokens = {index for span in own for part in (span, *outline.spans_behind(span)) for index in part}
+            try:
+                changes |= set(tallying.changes_for(text.syntax, tokens))
+                self._is_suitable.append(True)
+            except tallying.Unsuitable:
+                self._is_suitable.append(False)
+        spellings, self._subscripts = tallying.applied(text.syntax, changes)
         if self._subscripts > _MOST_SUBSCRIPTS or not any(self._is_suitable):
-            raise UnsupportedError("it touches memory other than by a few subscripts")
-        edits = [text.replacing(index, addition + syntax.texts[index]) for index, addition in before.items()]
+            raise UnsupportedError("it touches memory in too many places, or in ways that cannot be counted")
+        edits = [text.replacing(index, spelling) for index, spelling in spellings.items()]
         return super().compile(Preprocessed(apply_edits(text.whole, edits), self.unit))
 
     def details(self, index: int, form: Form, needs: Needs) -> dict[str, Any]:

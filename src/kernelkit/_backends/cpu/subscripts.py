@@ -56,7 +56,7 @@ def start_of_operand(syntax: Syntax, bracket: int) -> int | None:
             index = opening - 1
         elif not is_name(texts[index]):
             return None
-        elif texts[index - 1] in (".", "::"):
+        elif texts[index - 1] in (".", "->", "::"):
             index -= 2
         else:
             break

@@ -125,6 +125,17 @@ struct PerThread {
     }
 };
 
+#if defined(__KERNELKIT_REHEARSE__) && defined(__clang__)
+// clang keeps a sum in memory that only feeds itself, and with it the mark of data. So floats count as data here.
+template <>
+struct PerThread<float> {
+    float value;
+
+    __attribute__((always_inline)) float& operator[](int) { return value = rehearsal::unknown<float>(); }
+    __attribute__((always_inline)) void set(int, float) {}
+};
+#endif
+
 template <class _Array, int _Number, bool = _Number <= __KK_MOST_ON_STACK && sizeof(_Array) <= 16 << 10>
 struct OnStack {
     __attribute__((always_inline)) static constexpr _Array& or_else(_Array& other) { return other; }

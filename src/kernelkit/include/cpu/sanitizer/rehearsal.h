@@ -1,5 +1,5 @@
-// A kernel that touches no memory, and only sums up where it would. _backends/cpu/rehearsal.py turns each `p[i]` into
-// `(site<n> | p)[i]`. What is left vectorises as the kernel does, which a hook for each access cannot.
+// A kernel that touches no memory, and only sums up where it would. _backends/cpu/tallying.py turns each `p[i]` into
+// `(site<n> | p)[i]`, and `*p` and `p->x` likewise. What is left vectorises as the kernel does, which hooks cannot.
 #pragma once
 
 #include "abi.h"
@@ -17,9 +17,11 @@ __attribute__((always_inline)) inline void note_turn(unsigned rank) {
     weight = (spread ^ spread >> 15) * 0x85ebca6b;
 }
 
+__attribute__((always_inline)) inline void next_weight() { weight = (weight << 7 | weight >> 25) + 0x632be5ab; }
+
 template <int _Site>
 __attribute__((always_inline)) inline void count(unsigned long address, unsigned alignment) {
-    weight = (weight << 7 | weight >> 25) + 0x632be5ab;
+    next_weight();
     tallies[_Site].count += 1, tallies[_Site].addresses += address;
     tallies[_Site].weights += weight, tallies[_Site].weighted_addresses += weight * unsigned(address);
     tallies[_Site].alignment = alignment;
@@ -46,6 +48,10 @@ struct Unknown {
     }
 };
 
+// With a weight of its own, or the compiler could take two for equal.
+template <class _Tp>
+__attribute__((always_inline)) inline _Tp unknown() { return next_weight(), Unknown<_Tp>().read(); }
+
 template <int _Site, class _Tp>
 struct Elements {
     _Tp* first;
@@ -69,6 +75,18 @@ struct Site {
 };
 
 template <int _Site> constexpr Site<_Site> site;
+
+// For `&p[i]`. It takes no class, whose elements could also be read as its members.
+struct Untouched {
+    template <class _Tp>
+    __attribute__((always_inline)) _Tp* operator|(_Tp* first) const { return first; }
+};
+
+constexpr Untouched untouched;
+
+// Takes the place of an atomic function that reads and writes.
+template <int _Site, class _Tp, class... _Operands>
+__attribute__((always_inline)) inline _Tp update(_Tp* address, _Operands...) { return (site<_Site> | address)[0]; }
 
 }  // namespace __kk::rehearsal
 
