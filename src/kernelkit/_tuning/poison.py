@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -55,8 +55,9 @@ def _torch_mode(torch: Any) -> Callable[[], AbstractContextManager[object]]:
         ) -> Any:
             result = function(*args, **(kwargs or {}))
             is_new = function in makers and (kwargs or {}).get("out") is None and not torch.compiler.is_compiling()
-            if is_new and type(result) is torch.Tensor and result.layout == torch.strided and not result.is_meta:
-                result.untyped_storage().fill_(_BYTE)
+            if is_new and type(result) is torch.Tensor:
+                with suppress(RuntimeError):  # sparse tensors and those of torch.func have no storage
+                    result.untyped_storage().fill_(_BYTE)
             return result
 
     return Poisoning

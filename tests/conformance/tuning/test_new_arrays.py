@@ -102,6 +102,17 @@ def test_initialised_arrays_keep_their_values():
     assert statuses(tuned.tune(np.ones(8, "f4"))) == ["ok", "ok"]
 
 
+def test_rivals_that_pytorch_transforms_are_right():
+    torch = module("torch")
+
+    def plain(x):
+        return torch.empty_like(x).copy_(2 * x)
+
+    ways = [torch.vmap(plain), torch.func.functionalize(plain), torch.compile(plain, fullgraph=True, backend="eager")]
+    tuned = kk.autotune({"way": [0, 1, 2]}, reference=lambda x: 2 * x)(lambda x, *, way: ways[way](x))
+    assert statuses(tuned.tune(torch.ones(4, 100))) == ["ok"] * 3
+
+
 @pytest.mark.parametrize("fails", [False, True])
 def test_other_threads_and_later_code_keep_their_allocators(fails):
     torch, name_of, elsewhere = module("torch"), np.empty.__self__.get_handler_name, set()
