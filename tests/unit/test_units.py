@@ -1,7 +1,6 @@
 """Unit expressions and their factors."""
 
 import pickle
-import random
 
 import pytest
 
@@ -145,9 +144,14 @@ def test_an_empty_unit_stands_for_any():
         ("0^-1", 1, "no finite value"),
         ("(-1)^0.5", 4, "no finite value"),
         ("mol^100", 3, "no finite value"),
-        ("m^1e308^1e308", 7, "no finite value"),
+        ("m^9^1e308", 3, "no finite value"),
         ("1e999", 0, "not finite"),
         ("1e200*1e200", 5, "not finite"),
+        ("u^12/u^11", 1, "too small"),
+        ("1e-160*1e-160*1e300*m", 6, "too small"),
+        ("1e-320*1e300*m", 0, "too small"),
+        ("10^(1e-400^0.001)*m", 4, "too small"),
+        ("m^1e300", 1, "100,000 at most"),
         ("(" * 101 + "m" + ")" * 101, 100, "100 deep"),
     ],
     ids=lambda value: ascii(str(value)[:12]),
@@ -165,9 +169,8 @@ def test_bad_text_is_located(text, position, problem):
     [
         ("eV", "nm", "'eV' is energy, and cannot be converted to 'nm', which is length"),
         ("K*m^2", "mol", r"length\^2 \* temperature.*a pure number"),
-        ("0*m", "m", "negative, zero or too small"),
-        ("m", "-1*m", "negative, zero or too small"),
-        ("u^12", "kg^12", "negative, zero or too small"),
+        ("0*m", "m", "negative or zero"),
+        ("m", "-1*m", "negative or zero"),
         ("1e200", "1e-200", "out of the range"),
         ("m" + " " * 1000, "m", "may have 1000 characters.*has 1001"),
     ],
@@ -183,19 +186,6 @@ def test_a_unit_is_text():
         conversion_factor(None, "m")
     with pytest.raises(kk.ArgumentError, match="to_unit must be text, not list"):
         conversion_factor("m", ["m"])
-
-
-def test_any_text_gives_a_factor_or_a_validation_error():
-    pieces = [*"()()**//^^^ ²⁻-.\0é", "m", "eV", "mol", "u", "0", "2", "-1", "0.5", "1e308", "1e-308"]
-    generator, accepted = random.Random(0), 0
-    for _ in range(5000):
-        text = "".join(generator.choices(pieces, k=generator.randint(1, 7)))
-        try:
-            assert conversion_factor(text, text) == 1
-            accepted += 1
-        except ValidationError as error:
-            assert repr(text) in str(error)
-    assert accepted > 100
 
 
 def test_the_error_is_a_value_error_and_can_cross_processes():

@@ -10,6 +10,7 @@ from __future__ import annotations
 import difflib
 import math
 import re
+import sys
 import unicodedata
 from typing import NamedTuple, NoReturn
 
@@ -18,6 +19,7 @@ from kernelkit.atomistic._unit_table import NUMBER, PREFIXED, PREFIXES, UNITS, U
 
 _LONGEST, _DEEPEST = 1000, 100
 _WHOLE_WITHIN = 1e-10
+_HIGHEST_POWER = 100_000  # of a dimension; past it, float64 cannot tell that closely whether one is whole
 
 _RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _LOWERED = str.maketrans(_RAISED_DIGITS + "⁺⁻", "0123456789+-")
@@ -74,7 +76,7 @@ class _Parser:
                 self._fail(operator, "division by zero")
             factor = unit.factor * other.factor if sign > 0 else unit.factor / other.factor
             dimension = tuple(a + sign * b for a, b in zip(unit.dimension, other.dimension, strict=True))
-            unit = self._finite(operator, Unit(factor, dimension))
+            unit = self._in_range(operator, Unit(factor, dimension), is_zero=not (unit.factor and other.factor))
         following = self._unread[-1]
         if following.kind != "end" and following.text != ")":
             self._fail(following, f"expected '*', '/' or '^' before {following.text!r}")
@@ -100,9 +102,11 @@ class _Parser:
             dimension = tuple(map(round, powers))
         except (OverflowError, ValueError):
             self._fail(operator, f"the power {exponent:g} has no finite value")
+        if max(map(abs, dimension)) > _HIGHEST_POWER:
+            self._fail(operator, f"the power of a dimension may be {_HIGHEST_POWER:,} at most")
         if any(abs(power - whole) > _WHOLE_WITHIN for power, whole in zip(powers, dimension, strict=True)):
             self._fail(operator, f"the power {exponent:g} of {describe(unit.dimension)} is not a whole dimension")
-        return Unit(factor, dimension)
+        return self._in_range(operator, Unit(factor, dimension), is_zero=not unit.factor)
 
     def _atom(self, depth: int) -> Unit:
         token = self._unread.pop()
@@ -120,11 +124,15 @@ class _Parser:
         return unit
 
     def _number(self, token: _Token, digits: str) -> Unit:
-        return self._finite(token, Unit(float(digits), NUMBER))
+        is_zero = not digits.lower().partition("e")[0].strip("+-.0")
+        return self._in_range(token, Unit(float(digits), NUMBER), is_zero)
 
-    def _finite(self, token: _Token, unit: Unit) -> Unit:
+    def _in_range(self, token: _Token, unit: Unit, is_zero: bool) -> Unit:
+        """Of every step, since a later one could scale up a value that has lost its digits."""
         if not math.isfinite(unit.factor):
             self._fail(token, "the value is not finite")
+        if abs(unit.factor) < sys.float_info.min and not is_zero:
+            self._fail(token, "the value is too small for float64, in SI units")
         return unit
 
     def _named(self, token: _Token) -> Unit:

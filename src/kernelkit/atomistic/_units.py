@@ -24,14 +24,10 @@ def conversion_factor(from_unit: str, to_unit: str) -> float:
 vars(conversion_factor)["_dynamo_marked_constant"] = True
 
 
-def _is_normal(factor: float) -> bool:
-    return sys.float_info.min <= factor < math.inf
-
-
 def _read(text: str) -> Unit:
     unit = parse(text)
-    if not _is_normal(unit.factor):
-        raise ValidationError(f"the unit {text!r} is {unit.factor:g} in SI units, which is negative, zero or too small")
+    if unit.factor <= 0:
+        raise ValidationError(f"the unit {text!r} is {unit.factor:g} in SI units, which is negative or zero")
     return unit
 
 
@@ -46,6 +42,6 @@ def _factor(from_unit: str, to_unit: str) -> float:
             f"and cannot be converted to {to_unit!r}, which is {describe(target.dimension)}"
         )
     factor = source.factor / target.factor
-    if not _is_normal(factor):
+    if not sys.float_info.min <= factor < math.inf:
         raise ValidationError(f"the factor from {from_unit!r} to {to_unit!r} is out of the range of float64")
     return factor
