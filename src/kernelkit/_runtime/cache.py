@@ -7,11 +7,12 @@ import json
 import logging
 import warnings
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from kernelkit import _environment
 from kernelkit._backends import base
@@ -23,6 +24,7 @@ from kernelkit.errors import Error
 _log = logging.getLogger("kernelkit")
 _MOST_IN_MEMORY, _MOST_BYTES_IN_MEMORY = 256, 64 << 20
 _TEXT = "text-"  # starts the keys of what is no compiled kernel
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -94,11 +96,24 @@ def _remember(key: str, data: bytes) -> None:
             _recent.popitem(last=False)
 
 
+def _find(key: str, disk: DiskCache, decode: Callable[[bytes], _Value]) -> _Value | None:
+    if (data := _recent.get(key) or disk.read(key)) is None:
+        return None
+    try:
+        value = decode(data)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        _log.info("the cache's entry %s has the right checksum, but is none of ours: %s", key, error)
+        return None
+    _remember(key, data)
+    return value
+
+
 @cache
 def _own_code() -> str:
     """The version alone would not tell two installs from one repository apart."""
     package = Path(__file__).parent.parent
     files = sorted([*package.glob("_lang/**/*.py"), *package.glob("_backends/**/*.py")])
+    files += [package / "_runtime" / name for name in ("cache.py", "metal_code.py")]  # they lay out the entries
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
@@ -114,20 +129,16 @@ def build(compiler: base.Compiler, unit: Unit, options: base.Options) -> Built:
     identity = __version__, _own_code(), compiler.identity(unit), switches, unit
     key = hashlib.sha256(repr(identity).encode()).hexdigest()
     with ExitStack() as stack:
-        data, disk, writable = _recent.get(key), _disk(), False
+        artifact, disk, writable = None, _disk(), False
         try:
-            if data is None:
-                disk.check_private()
-                data = disk.read(key)
-            if data is None:
+            if (artifact := _find(key, disk, _decode)) is None:
                 stack.enter_context(disk.building(key))
-                data, writable = _recent.get(key) or disk.read(key), True
+                artifact, writable = _find(key, disk, _decode), True
         except OSError as error:
             _warn(disk, error)
-        if data is not None:
+        if artifact is not None:
             _counts["hits"] += 1
-            _remember(key, data)
-            return Built(key, _decode(data), True)
+            return Built(key, artifact, True)
         limit = _environment.cache_size()
         _log.debug("compiling %s for %s", ", ".join(kernel.expression for kernel in unit.kernels), compiler.target)
         artifact = compiler.compile(unit, options)
@@ -149,12 +160,10 @@ def recall(identity: object) -> Any:
     """What `keep` stored under the same `repr`, or None."""
     key, disk = _text_key(identity), _disk()
     try:
-        if (data := _recent.get(key)) is None:
-            disk.check_private()
-            data = disk.read(key)
+        return _find(key, disk, json.loads)
     except OSError as error:
         _warn(disk, error)
-    return None if data is None else json.loads(data)
+        return None
 
 
 def keep(identity: object, value: object) -> Any:
@@ -162,7 +171,6 @@ def keep(identity: object, value: object) -> Any:
     key, disk = _text_key(identity), _disk()
     _remember(key, data := json.dumps(value).encode())
     try:
-        disk.check_private()
         disk.create()
         disk.write(key, data, _environment.cache_size())
     except OSError as error:
@@ -183,4 +191,4 @@ def clear() -> None:
     try:
         disk.clear()
     except OSError as error:
-        raise Error(f"cannot clear the cache in {disk.folder}: {error.strerror}") from None
+        raise Error(f"cannot clear the cache: {error.filename or disk.folder}: {error.strerror}") from None

@@ -8,12 +8,13 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
-import stat
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from kernelkit._runtime import private_files
 
 _SUFFIX = ".kernel"
 _STALE_SECONDS = 3600
@@ -23,7 +24,7 @@ _MOST_WAIT_SECONDS = 120
 
 @contextmanager
 def locked(path: str, patience: float | None = None) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         deadline, pause = time.monotonic() + (patience or _MOST_WAIT_SECONDS), 0.0005
         while time.monotonic() < deadline:
@@ -57,19 +58,12 @@ class DiskCache:
         # Not a Path: those intern their parts, which Python 3.12 never frees.
         return os.path.join(self.folder, name)
 
-    def check_private(self) -> None:
-        """Entries are code that this process runs, so nobody else may be able to write them."""
-        with suppress(FileNotFoundError, NotADirectoryError):
-            status = self.folder.stat()
-            if status.st_uid not in (0, os.geteuid()) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-                raise PermissionError("other users can write to it")
-
     def read(self, key: str) -> bytes | None:
-        """None for an entry that is missing or damaged."""
+        """None for an entry that is missing, damaged or not private. Raises if the folder is not private."""
+        private_files.check_folder(self.folder)
         path = self._path(key + _SUFFIX)
         try:
-            with open(path, "rb") as file:
-                data = file.read()
+            data = private_files.read(path)
         except OSError:
             return None
         if data[:32] != hashlib.sha256(key.encode() + data[32:]).digest():
@@ -79,8 +73,7 @@ class DiskCache:
         return data[32:]
 
     def create(self) -> None:
-        self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(0o700, exist_ok=True)
+        private_files.create_folder(self.folder)
 
     @contextmanager
     def building(self, key: str) -> Iterator[None]:
@@ -115,10 +108,11 @@ class DiskCache:
                 os.unlink(temporary)
 
     def _files(self) -> Iterator[tuple[str, os.stat_result]]:
-        with suppress(OSError):
-            for entry in os.scandir(self.folder):
+        with suppress(OSError), os.scandir(self.folder) as entries:
+            for entry in entries:
                 with suppress(OSError):
-                    yield entry.path, entry.stat()
+                    if not entry.is_dir(follow_symlinks=False):
+                        yield entry.path, entry.stat(follow_symlinks=False)
 
     def sizes(self) -> dict[str, int]:
         return {os.path.basename(path): status.st_size for path, status in self._files() if path.endswith(_SUFFIX)}

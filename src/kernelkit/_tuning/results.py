@@ -52,6 +52,11 @@ class Result:
     checked: list[str] = field(default_factory=list)
 
 
+def _as_text(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which cannot be printed."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _field(record: object, name: str, *kinds: type, of: type | None = None) -> Any:
     if not isinstance(record, dict) or name not in record:
         raise Unreadable(f"is damaged: the field {name!r} is missing")
@@ -59,7 +64,9 @@ def _field(record: object, name: str, *kinds: type, of: type | None = None) -> A
     parts = () if of is None or type(value) not in kinds else value.values() if isinstance(value, dict) else value
     if type(value) not in kinds or any(type(part) is not of for part in parts):
         raise Unreadable(f"is damaged: the field {name!r} cannot be {value!r:.40}")
-    return value
+    if isinstance(value, dict):
+        return {_as_text(key): _as_text(part) for key, part in value.items()}
+    return _as_text(value) if isinstance(value, str) else value
 
 
 def _entry(record: object) -> Entry:
@@ -92,6 +99,8 @@ def _result(record: object) -> Result:
         ranking=_field(record, "ranking", list, of=int),
         checked=_field(record, "checked", list, of=str),
     )
+    if result.max_seconds is not None and not result.max_seconds >= 0:  # NaN too
+        raise Unreadable(f"is damaged: the field 'max_seconds' cannot be {result.max_seconds!r:.40}")
     if sorted(result.ranking) != sorted(index for index, entry in result.trials.items() if entry.status == "ok"):
         raise Unreadable("is damaged: a ranking does not list just the trials that are ok")
     return result

@@ -9,9 +9,10 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from kernelkit._runtime import cache
+from kernelkit._runtime import cache, private_files
 from kernelkit._runtime.disk_cache import locked
 from kernelkit._tuning.kernels import digest
 from kernelkit._tuning.results import Newer, Result, Unreadable, decode, encode
@@ -31,8 +32,12 @@ def files() -> list[Path]:
 
 
 def read(path: Path) -> list[Result]:
+    """A stored result can waive the comparison with the reference, so it is trusted as a compiled kernel is."""
     try:
-        return decode(path.read_bytes())
+        if path.parent != folder():
+            return decode(path.read_bytes())
+        private_files.check_folder(path.parent)
+        return decode(private_files.read(path))
     except OSError as error:
         raise Unreadable(f"cannot be read: {error.strerror}") from error
 
@@ -48,7 +53,7 @@ def write(path: Path, results: list[Result]) -> None:
             raise problem.__cause__ from None
     temporary = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.partial")
     try:
-        with open(temporary, "wb") as file:
+        with open(temporary, "wb", opener=partial(os.open, mode=0o600 if path.parent == folder() else 0o666)) as file:
             file.write(encode(results))
             file.flush()
             os.fsync(file.fileno())
@@ -73,10 +78,6 @@ class Slot:
         self.path = folder() / f"{name}-{digest(*self._key)}.json"
         self._is_locked = False
 
-    def create_folder(self) -> None:
-        self.path.parents[1].mkdir(0o700, parents=True, exist_ok=True)
-        self.path.parent.mkdir(0o700, exist_ok=True)
-
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Held by one thread or process at a time, if the folder allows."""
@@ -84,7 +85,7 @@ class Slot:
         with ExitStack() as stack:
             if not was_locked:
                 with suppress(OSError):  # saving will say so
-                    self.create_folder()
+                    private_files.create_folder(self.path.parent)
                     stack.enter_context(locked(str(self.path.with_suffix(".lock")), _MOST_WAIT_SECONDS))
             self._is_locked = True
             try:
