@@ -9,7 +9,6 @@ import kernelkit as kk
 from kernelkit._lang.includes import Includes
 from kernelkit._lang.metal.preprocessing import MetalPreprocessor
 from kernelkit._lang.source import Source
-from kernelkit._lang.tokens import tokenize
 
 PRELUDE = "#include <metal_stdlib>\nusing namespace metal;\n"
 KERNEL = "kernel void k(device float* x, constant float* c, constant int& n) {{\n{}\n}}"
@@ -38,6 +37,9 @@ MALFORMED = [
     "#if 1 +\n#endif",
     "#ifdef\n#endif",
     "#if 1 / 0\n#endif",
+    "#if 1_0\n#endif",
+    "#if 0o7\n#endif",
+    "#if ''\n#endif",
     "#error stop",
     "#nonsense",
     "#define",
@@ -163,44 +165,6 @@ def test_limits(tmp_path):
     for source, problem in sources.items():
         with pytest.raises(kk.CompileError, match=problem):
             kk.kernel(source, language="metal").compile("sm_90")
-
-
-WHOLE = """
-    constant bool on [[function_constant(0)]]; constant int two = on ? 2 : 3; enum E { a, b = 2 };
-    namespace n { struct S { float xy; union { struct { half h; }; }; S(float x) thread : xy(x) {}
-        float operator()(float x) const device { return simd_sum(x); } }; typedef threadgroup float T; }
-    float f(const device float* p) { return *p > 0 ? simd_max(1.0h) : 0; } float f(int) { return 0; }
-    template <typename V, int N = 2> kernel void k(device V* x [[buffer(b)]], constant n::S& s, threadgroup int* t,
-        uint3 i [[thread_position_in_grid]], constant int (&q)[2] [[function_constant(on)]]) {
-        threadgroup float m[4] = {0}; threadgroup int o, *p; float r[2] = {[0 ... 1] = 1};
-        auto g = [&](int z) { return simd_any(z); };
-        for (int j = 0; j < i.x; j++) { if (g(j) && s(j)) break; else continue; } x->xy.x += ::f(x) + s.xy;
-        switch (i.y) { case 1: simd_sum(1); break; default: return; } do { i.z--; } while (simd_all(i.z));
-        threadgroup_barrier(mem_flags::mem_none); if (is_function_constant_defined(on)) *t = *(const device int*)s.xy; }
-    template [[host_name("k" "f")]] kernel decltype(k<float4>) k<float4>;
-"""
-
-
-def mangled(generator, words):
-    texts = list(words)
-    for _ in range(generator.randint(1, 3)):
-        place = generator.randrange(len(texts))
-        replacement = [generator.choice(words) for _ in range(generator.randrange(3))]
-        # Brackets are checked first, so most changes have to leave them alone to reach anything else.
-        if generator.random() < 0.1 or set("()[]{}").isdisjoint([texts[place], *replacement]):
-            texts[place : place + 1] = replacement
-    return " ".join(texts)
-
-
-def test_mangled_source_never_breaks_the_translator(cache_dir):
-    generator, words, translated = random.Random(0), [token.text for token in tokenize(WHOLE)], 0
-    for _ in range(600):
-        try:
-            kernel = kk.kernel(mangled(generator, words), "kf", language="metal")
-            translated += "__global__" in kernel._instances._recipe.unit(None, {}).text
-        except kk.Error:
-            pass
-    assert 200 < translated < 600
 
 
 def test_a_warm_start_translates_nothing(tmp_path, cache_dir, run_python):

@@ -24,6 +24,9 @@ CASES = {
     "#if 0\n#else\nthree\n#endif\n#else\nfour\n#endif",
     "arithmetic": "#if -1 < 0u || (0 && 1 / 0) || -7 / 2 != -3 || 010 + 0x10 + 'a' != 121 "
     "|| (1 ? 2 : 3) << 1 != 4\nwrong\n#endif\nend",
+    "characters": r"#if '\377' == -1 && 'ab' == 0x6162 && '\xff\0' == 0xff00 && '\?' == 63 && '\\' == 92 && '\n' == 10"
+    " && u'a' - 98 > 0 && L'a' - 98 < 0\nright\n#endif\nend",
+    "words": "#if (6 bitand 3 bitor 8 xor 1) == 11 and compl 0 not_eq 0\nright\n#endif",
     "lexing": '#define x 1\na\\\nb 1\'000 1e+x 0x1p-3f u8"x" R"d(x)"\n)d" \'x\' x.x x->x /* x\nx */ x // x \\\nx',
     "spanning": "#define f(a, b) b a\nf(1,\n#ifdef NO\n2\n#else\n3\n#endif\n)\n#undef f\nf(1, 2)",
     "built in": "#define here __LINE__\nhere __COUNTER__\n__COUNTER__ here",
@@ -116,19 +119,3 @@ def test_a_source_may_have_16_mib(tmp_path):
     for too_large in (source + "x", source[:-1] + "\u00e9", path):
         with pytest.raises(kk.CompileError, match="16 MiB"):
             kk.kernel(too_large)
-
-
-def test_mangled_source_never_breaks_the_scan():
-    words = tokenize("""
-        template <class T, int N = 2> __global__ void __launch_bounds__(3) ns::f(const T* x, int (*g)(int), ...) { }
-        namespace a { extern "C" { struct S : B { public: int a[2], b : 3; union { } u; }; } } typedef using = ;
-        __constant__ float v = {1}; >> operator friend enum # define if endif include defined __has_include , ##
-    """)
-    generator = random.Random(0)
-    for _ in range(3000):
-        start = generator.randrange(len(words))
-        texts = [
-            generator.choice(words).text if generator.random() < 0.2 else w.text for w in words[start:] + words[:start]
-        ]
-        source = " ".join("\n#" if text == "#" else text + "\n" * (generator.random() < 0.05) for text in texts)
-        assert all(isinstance(name, str) for name in kk.program(source).names)

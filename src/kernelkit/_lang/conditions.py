@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
-_SPELLED_OUT = {"and": "&&", "or": "||", "not": "!", "true": "1"}
+_SPELLED_OUT = {"and": "&&", "or": "||", "not": "!", "not_eq": "!=", "true": "1"}
+_SPELLED_OUT |= {"bitand": "&", "bitor": "|", "xor": "^", "compl": "~"}
+_INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|[0-9]+)(u?l{0,2}|l{1,2}u)")
+_CHARACTER = re.compile(r"""\\([0-7]{1,3})|\\x([0-9a-fA-F]+)|\\([abfnrtv\\'"?])|([ -\[\]-~\t])|.""")
+_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -45,14 +50,38 @@ def _wrap(number: int, unsigned: bool) -> _Value:
     return _Value((number + bias) % (1 << 64) - bias, unsigned)
 
 
+def _code_of(character: re.Match[str]) -> int:
+    octal, hexadecimal, escaped, plain = character.groups()
+    if octal or hexadecimal:
+        return int(octal or hexadecimal, 8 if octal else 16)
+    if not (escaped or plain):
+        raise ValueError("a character whose value differs between compilers")
+    return ord(plain or _ESCAPES.get(escaped, escaped))
+
+
+def _character(text: str) -> _Value:
+    """A `char` is signed, and up to four in one literal make an `int`."""
+    prefix, _, body = text[:-1].partition("'")
+    codes = list(map(_code_of, _CHARACTER.finditer(body)))
+    if prefix in ("L", "u", "U") and len(codes) == 1 and codes[0] < 1 << 16:
+        return _Value(codes[0], prefix != "L")
+    if prefix or not 1 <= len(codes) <= 4:
+        raise ValueError("a character literal whose value differs between compilers")
+    padding = bytes(0 if len(codes) == 1 else 4 - len(codes))
+    return _Value(int.from_bytes(padding + bytes(codes), "big", signed=True))
+
+
 def _literal(text: str) -> _Value:
     if text.endswith("'"):
-        return _Value(ord(text[text.index("'") + 1 : -1].encode().decode("unicode_escape")[:1] or "\0"))
-    if text.isidentifier():
+        return _character(text)
+    if text.replace("$", "_").isidentifier():
         return _Value(0)
-    digits = text.replace("'", "").rstrip("uUlL")
-    number = int(digits, 8 if digits.isdigit() and digits[0] == "0" else 0)
-    return _wrap(number, "u" in text.lower() or number >= 1 << 63)
+    if not (found := _INTEGER.fullmatch(text.replace("'", "").lower())):
+        raise ValueError(f"{text} is no integer")
+    digits, suffix = found.groups()
+    if (number := int(digits, 8 if digits.isdigit() and digits[0] == "0" else 0)) >> 64:
+        raise ValueError(f"{text} is too large")
+    return _wrap(number, "u" in suffix or number >= 1 << 63)
 
 
 def _combine(symbol: str, left: _Value, right: _Value, live: bool) -> _Value:
