@@ -44,7 +44,11 @@ def wants_sanitizer() -> bool:
 
 
 def cxx_command() -> list[str]:
-    return shlex.split(os.environ.get("KERNELKIT_CXX", ""))
+    text = os.environ.get("KERNELKIT_CXX", "")
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ArgumentError(f"KERNELKIT_CXX must be a command, not {text!r}: {error}") from None
 
 
 def compiler_environment() -> dict[str, str]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+from kernelkit._lang import columns
 from kernelkit._lang.metal.vocabulary import as_written
-from kernelkit._lang.probe import TRAILER_NAME
-from kernelkit._lang.unit import Unit
+from kernelkit._lang.quoting import quote
+from kernelkit._lang.unit import TRAILER_NAME, Unit
 from kernelkit.errors import CompileError, UnsupportedError
 
 # NVRTC writes `file(12): error: ...`, and the host compilers `file:12:5: error: ...`.
 _ERROR = re.compile(
-    r"^(?P<file>.*?)(?:\((?P<line>\d+)\)|:(?P<line2>\d+)(?::\d+)?): (?:\w+ )?error(?: #[\w-]+)?: (?P<message>.*)$",
+    r"^(?P<file>.*?)(?:\((?P<line>\d+)\)|:(?P<line2>\d+)(?::(?P<column>\d+))?)"
+    r": (?:\w+ )?error(?: #[\w-]+)?: (?P<message>.*)$",
     re.MULTILINE,
 )
 _OF_THE_TRANSLATION = re.compile(r"(?<=\()(?:const )?_Lanes&?(?:, )?|; did you mean '_[^']*'\?")
@@ -52,8 +55,17 @@ def constants_error(unit: Unit) -> UnsupportedError:
     return UnsupportedError(f"the `constant T&` parameters of {name} take more than 32 KiB together; {advice}")
 
 
-def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | UnsupportedError:
+def _pointer(error: re.Match[str], preprocessed: str) -> columns.Pointer | None:
+    if preprocessed and error["column"]:
+        return columns.looked_up(preprocessed, error["file"], int(error["line2"]), int(error["column"]))
+    return columns.echoed(error.string, error.end(), in_bytes=bool(error["line"]))
+
+
+def compile_error(log: str, unit: Unit, compiler: str, preprocessed: str = "") -> CompileError | UnsupportedError:
+    """`preprocessed` is what the compiler was given, if that was not the unit's own text."""
     unit = without_our_headers(unit)
+    # Before the log is reworded, which would move the carets in it.
+    pointers = [_pointer(error, preprocessed) for error in islice(_ERROR.finditer(log), _MOST_ERRORS)]
     wanted = ", ".join(kernel.expression for kernel in unit.kernels[:3]) or next(iter(unit.sources.values())).name
     if unit.metal:
         log, wanted = _OF_THE_TRANSLATION.sub("", as_written(log)), as_written(wanted).replace("__kernel", "")
@@ -67,20 +79,24 @@ def compile_error(log: str, unit: Unit, compiler: str) -> CompileError | Unsuppo
             return threadgroup_error(unit, *(int(number, 16) for number in too_much.groups()))
     lines = [f"{compiler} cannot compile {wanted}:"]
     places: list[tuple[str, int, str]] = []
-    for error in list(_ERROR.finditer(log))[:_MOST_ERRORS]:
+    for error, pointer in zip(_ERROR.finditer(log), pointers, strict=False):
         if places and unit.metal and _HELPER.search(error["message"]):
             continue  # it only follows from the first
         place: tuple[str, int] | None = error["file"], int(error["line"] or error["line2"])
         if error["file"] not in unit.sources:
             # Inside a header of ours or NVIDIA's. Compilers differ in whether the cause follows or precedes.
             before = "\n".join(reversed(log[: error.start()].splitlines()))
-            place = _user_place(log[error.start() :], unit) or _user_place(before, unit)
+            place, pointer = _user_place(log[error.start() :], unit) or _user_place(before, unit), None
         if place is None:
             lines.append(error["message"])
             continue
         source = unit.sources[place[0]]
         places.append((source.name, place[1], source.line_text(place[1])))
-        lines.append(f"{source.name}:{place[1]}: error: {error['message']}\n    {places[-1][2].strip()}")
+        whole = source.whole_line(place[1])
+        column = pointer and columns.column_in(whole, pointer)
+        if error["column"] and not preprocessed and not pointer and error["file"] in unit.sources:
+            column = int(error["column"]) - 1  # from the host's preprocessor, which reads the user's own line
+        lines.append(f"{source.name}:{place[1]}: error: {error['message']}{quote(whole, column)}")
     first = _ERROR.search(log)
     if (
         first

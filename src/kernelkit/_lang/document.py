@@ -177,16 +177,18 @@ class Document:
                 self._edits.append(Edit(line[0].source, line[2].start, line[-1].end, name_of(target)))
         while pending:
             source = pending.pop()
-            for operand in self._header_operands(source):
-                header = header_name(operand)
+            for line, start in self._header_operands(source):
+                header = header_name(line, start)
                 if header and (found := self._includes.find(source, header)):
-                    self._edits.append(Edit(source, operand[0].start, operand[header.length - 1].end, name_of(found)))
+                    self._edits.append(
+                        Edit(source, line[start].start, line[start + header.length - 1].end, name_of(found))
+                    )
                 elif header:
                     self._preprocessor.system_headers.add(header.name)
 
-    def _header_operands(self, source: Source) -> Iterator[list[Token]]:
+    def _header_operands(self, source: Source) -> Iterator[tuple[list[Token], int]]:
         for line in self._includes.sections(source):
             if line[0].text == "#":
                 if line[1:2] and line[1].text == "include":
-                    yield line[2:]
-                yield from (line[n + 2 :] for n, token in enumerate(line) if token.text == "__has_include")
+                    yield line, 2
+                yield from ((line, n + 2) for n, token in enumerate(line) if token.text == "__has_include")

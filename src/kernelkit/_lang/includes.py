@@ -63,14 +63,17 @@ class HeaderName(NamedTuple):
     length: int  # in tokens
 
 
-def header_name(tokens: Sequence[Token]) -> HeaderName | None:
-    """The `"name"` or `<name>` that the tokens start with."""
-    if tokens and len(tokens[0].text) > 1 and tokens[0].text[0] == tokens[0].text[-1] == '"':
-        return HeaderName(tokens[0].text[1:-1], True, 1)
-    close = next((index for index, token in enumerate(tokens) if token.text == ">"), None)
-    if close is None or tokens[0].text != "<":
-        return None
-    return HeaderName(spell(tokens[1:close]), False, close + 1)
+def header_name(tokens: Sequence[Token], start: int = 0) -> HeaderName | None:
+    """The `"name"` or `<name>` at `start`."""
+    first = tokens[start].text if start < len(tokens) else ""
+    if len(first) > 1 and first[0] == first[-1] == '"':
+        return HeaderName(first[1:-1], True, 1)
+    for index in range(start + 1, len(tokens)) if first == "<" else ():
+        if tokens[index].text == ">":
+            return HeaderName(spell(tokens[start + 1 : index]), False, index + 1 - start)
+        if tokens[index].text == "<":
+            break
+    return None
 
 
 class Includes:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 
-from kernelkit._lang.tokens import Token, spell, tokenize
+from kernelkit._lang.tokens import MOST_TOKENS, Token, spell, tokenize
 
-MOST_TOKENS = 10_000_000
+# A few tokens may be very long, and a macro can repeat them.
+MOST_CHARACTERS = 256 << 20
 # Macros can also run away while producing nothing. Each step takes microseconds here.
 _MOST_STEPS = 1_000_000
 _MOST_NESTING = 200
@@ -64,6 +65,10 @@ def _with_spacing(tokens: list[Token], spaced: bool) -> list[Token]:
     return [type(first)(first.text, spaced, first.source, first.offset), *tokens[1:]]
 
 
+def length_of(tokens: list[Token]) -> int:
+    return sum(map(len, map(_text_of, tokens)))
+
+
 def _quote(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
@@ -104,7 +109,9 @@ class Expander:
     def spend(self, site: Token, steps: int = 1) -> None:
         self._steps += steps
         if self._steps > _MOST_STEPS or self._calls > 2 * MOST_TOKENS:
-            raise site.error("the macros and includes expand past the limit of 10 million tokens")
+            raise site.error(
+                "the macros and includes expand past the limit of 10 million tokens, or of a million steps"
+            )
 
     def expand(self, tokens: list[Token], output: list[Token], sites: list[Token] | None = None) -> None:
         """Appends to `output`, and to `sites` the source token that each output token came from."""
@@ -149,7 +156,7 @@ class Expander:
             return output.append(name.replaced(self._built_in(macro.name)))
         if arguments is None:
             return output.append(name)
-        self.spend(self._site)
+        self.spend(self._site, 1 + (len(macro.body) + len(arguments)) // 12)
         key = None
         if sum(map(len, arguments)) <= 64 and not any(type(t) is _Painted for a in arguments for t in a):
             key = (macro.name, tuple(tuple((t.text, t.spaced) for t in argument) for argument in arguments))
@@ -179,6 +186,7 @@ class Expander:
         calls = self._calls - end.calls
         if end.key and calls >= _WORTH_REMEMBERING and end.surprises == self._surprises:
             used = frozenset(self._log[end.log :])
+            self.spend(self._site, len(used) // 16)
             self._log[end.log :] = used
             self._remembered[end.key] = (output[end.output :], used, calls)
 
@@ -187,7 +195,7 @@ class Expander:
         if name == "__COUNTER__":
             self._counter += 1
             return str(self._counter - 1)
-        return str(self._site.line) if name == "__LINE__" else _quote(self._site.source.name)
+        return str(self._site.line) if name == "__LINE__" else _quote(self._site.source.label)
 
     def _collect_arguments(self, macro: Macro, pending: list[Token | _End]) -> list[list[Token]] | None:
         """None if no call follows."""
@@ -251,8 +259,8 @@ class Expander:
                 pasting = True
                 continue
             if token.text == "#" and following in given:
+                self.spend(self._site, length_of(given[following]) // 64)
                 piece = [token.replaced(_stringify(given[following]))]
-                self.spend(self._site, len(piece[0].text) // 64)
                 index += 1
             elif token.text == "__VA_OPT__" and following == "(" and rest:
                 close = _closing(body, index)

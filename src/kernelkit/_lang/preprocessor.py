@@ -13,9 +13,9 @@ from functools import cache
 
 from kernelkit._lang.conditions import evaluate
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, HeaderName, Includes, header_name
-from kernelkit._lang.macros import MOST_TOKENS, Expander, Macro
+from kernelkit._lang.macros import MOST_CHARACTERS, Expander, Macro, length_of
 from kernelkit._lang.source import Source
-from kernelkit._lang.tokens import Token, split_lines, tokenize
+from kernelkit._lang.tokens import MOST_TOKENS, Token, split_lines, tokenize
 
 MOST_INCLUDE_DEPTH = 200
 _TESTED_HEADERS = {
@@ -52,6 +52,7 @@ class Preprocessor:
         self._includes = includes
         self._expander = Expander(self._complain)
         self._text: list[Token] = []  # awaits expansion: a macro call may span conditionals
+        self._length = 0  # of all the tokens
         self._once: set[Source] = set()
         self._given: set[str] = set()
         for name, value in {**predefined, **given}.items():
@@ -136,10 +137,13 @@ class Preprocessor:
                     self._expander.define(Macro.parse(line[2:]))
 
     def _flush(self) -> None:
-        text, self._text = self._text, []
+        text, self._text, start = self._text, [], len(self.tokens)
         self._expander.expand(text, self.tokens, self.sites)
         if len(self.tokens) > MOST_TOKENS:
             raise text[0].error("the source expands past the limit of 10 million tokens")
+        self._length += length_of(self.tokens[start:])
+        if self._length > MOST_CHARACTERS:
+            raise text[0].error("the source expands past the limit of 256 MiB")
 
     def expanded(self, tokens: list[Token]) -> list[Token]:
         expanded: list[Token] = []
@@ -179,7 +183,7 @@ class Preprocessor:
                 bracketed = tokens[index].text == "(" and index + 1 < len(tokens)
                 token = token.replaced(str(int(self._is_defined(tokens[index + bracketed].text))))
                 index += 3 if bracketed else 1
-            elif token.text == "__has_include" and (header := header_name(tokens[index + 1 :])):
+            elif token.text == "__has_include" and (header := header_name(tokens, index + 1)):
                 token = token.replaced(str(int(self._has_header(token.source, header))))
                 index += header.length + 2
             answered.append(token)

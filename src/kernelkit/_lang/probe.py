@@ -12,10 +12,9 @@ from typing import Any
 from kernelkit._lang.includes import INCLUDE_DIRECTORY
 from kernelkit._lang.metal.vocabulary import as_written
 from kernelkit._lang.types import Description, parse_type
-from kernelkit._lang.unit import Unit
+from kernelkit._lang.unit import TRAILER_NAME, Unit
 from kernelkit.errors import CompileError
 
-TRAILER_NAME = "<kernelkit>"
 REPORT_SYMBOL = "__kk_report"
 _START = b"kernelkit probe:["
 _SCALAR, _FUNCTION, _NAME_ONLY, _NAMED, _POINTER, _REFERENCE, _CONST, _OTHER_QUALIFIER, _ARRAY = range(9)

@@ -9,7 +9,8 @@ from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import Edit, Token, apply_edits, split_lines
 
 _COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_HEAD = re.compile(r"\.(entry|func)\b\s*(?:\([^()]*\)\s*)?([\w$%]+)\s*(?:\(([^()]*)\))?[^{;]*\{")
+# It matches a head without a body too, since failing there would scan the same text again from the next one.
+_HEAD = re.compile(r"\.(entry|func)\b\s*(?:\([^()]*\)\s*)?([\w$%]+)\s*(?:\(([^()]*)\))?[^{;]*(\{)?")
 _NUMBER_TYPE = re.compile(r"\.([bsuf])(\d+)\b")
 _NAME = re.compile(r"[\w$%]+")
 # sinf and its relatives scale huge arguments so.
@@ -45,7 +46,7 @@ def _parameter(text: str) -> Parameter:
 
 def routines(text: str) -> dict[str, Routine]:
     text = _COMMENT.sub(" ", text)
-    heads = list(_HEAD.finditer(text))
+    heads = [head for head in _HEAD.finditer(text) if head[4]]
     ends = [*(head.start() for head in heads[1:]), len(text)]
     return {
         head[2]: Routine(

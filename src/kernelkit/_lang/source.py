@@ -8,6 +8,7 @@ from bisect import bisect_right
 from functools import cached_property
 from pathlib import Path
 
+from kernelkit._lang.quoting import quote
 from kernelkit.errors import CompileError
 
 MOST_SOURCE_BYTES = 16 << 20
@@ -47,7 +48,8 @@ class Source:
         # Files that were joined together keep their marks, and DOS editors end a file with Ctrl-Z.
         text = text.replace("\ufeff", "").removesuffix("\x1a")
         self.text = text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace").decode()
-        self.name = name
+        # A file's name may be bytes that are no text, and a message with those could not be printed.
+        self.name = name.encode(errors="backslashreplace").decode()
         self.path = path
         if "\0" in text:
             raise self.error(self.text.index("\0"), "a NUL character; save the file as UTF-8, or as UTF-16 with a BOM")
@@ -66,9 +68,16 @@ class Source:
                 data = file.read(MOST_SOURCE_BYTES + 1)
         except OSError as error:
             raise CompileError(f"cannot read {path}: {error.strerror}", file=str(path)) from None
+        except ValueError:
+            raise CompileError(f"cannot read {str(path)!r}: no file can have that name", file=str(path)) from None
         if len(data) > MOST_SOURCE_BYTES:
             raise _too_large(str(path))
         return cls(_decode(data, str(path)), str(path), path.absolute())
+
+    @cached_property
+    def label(self) -> str:
+        """Its name in generated code: plain ASCII, which every compiler and assembler passes through unchanged."""
+        return re.sub(r"[^\w ./<>+@~=,-]", "_", self.name, flags=re.ASCII)
 
     @cached_property
     def spliced(self) -> str:
@@ -94,7 +103,14 @@ class Source:
     def line_at(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
 
+    def whole_line(self, line: int) -> str:
+        if not 1 <= line <= len(self._line_starts):
+            return ""
+        start, *following = self._line_starts[line - 1 : line + 1]
+        return self.text[start : following[0] - 1 if following else None]
+
     def line_text(self, line: int) -> str:
+        """Cut short if it is very long."""
         if not 1 <= line <= len(self._line_starts):
             return ""
         start = self._line_starts[line - 1]
@@ -102,6 +118,7 @@ class Source:
 
     def error(self, offset: int, message: str) -> CompileError:
         line = self.line_at(offset)
-        text = self.line_text(line)
-        shown = text.strip().replace("\0", "")
-        return CompileError(f"{self.name}:{line}: {message}\n    {shown}", file=self.name, line=line, text=text)
+        shown = quote(self.whole_line(line), offset - self._line_starts[line - 1])
+        return CompileError(
+            f"{self.name}:{line}: {message}{shown}", file=self.name, line=line, text=self.line_text(line)
+        )

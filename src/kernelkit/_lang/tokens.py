@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from kernelkit._lang.source import Source
 from kernelkit.errors import CompileError
+
+MOST_TOKENS = 10_000_000
 
 # An unterminated comment or literal runs to its end instead of failing, which keeps the scan linear.
 _TOKEN = re.compile(
@@ -92,19 +96,27 @@ def is_name(text: str) -> bool:
     return text.isidentifier() and text not in KEYWORDS
 
 
+def _check_count(source: Source) -> None:
+    """Counting is several times as quick as making the tokens, and takes no memory."""
+    text = source.spliced
+    if len(text) > MOST_TOKENS and len(text) - sum(map(text.count, " \t\n")) > MOST_TOKENS:
+        found = filter(str.strip, map(itemgetter(2), _TOKEN.finditer(text)))
+        if next(islice(found, MOST_TOKENS, None), None):
+            raise CompileError(f"{source.name} has more than the limit of 10 million tokens", file=source.name)
+
+
 def split_lines(source: Source) -> list[list[Token]]:
     """The tokens of each logical line that has any."""
     lines: list[list[Token]] = []
     line: list[Token] = []
-    offset = 0
-    for space, text, _ in _TOKEN.findall(source.spliced):
-        offset += len(space)
-        if text and text != "\n":
-            line.append(Token(text, bool(space) or not line, source, offset))
+    _check_count(source)
+    for found in _TOKEN.finditer(source.spliced):
+        if (text := found[2]) and text != "\n":
+            offset = found.start(2)
+            line.append(Token(text, not line or offset != found.start(), source, offset))
         elif line:
             lines.append(line)
             line = []
-        offset += len(text)
     return lines
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from kernelkit._lang.metal.catalog import Interface
 from kernelkit._lang.source import Source
 
 HEADER_FOLDER = "kernelkit_headers"
+TRAILER_NAME = "<kernelkit>"  # of the text that follows the source
 DESIGNATORS = "{.name =}"  # among a translation's words if it has such initialisers, which are C++20
 UNFUSED = "contract(off)"  # likewise, if a pragma forbids fusing products and sums
 
@@ -54,11 +54,11 @@ class Unit:
 
 
 def labelled(sources: Iterable[Source]) -> dict[str, Source]:
-    """Under plain ASCII names, which every compiler and assembler passes through unchanged."""
+    """Each under a label of its own."""
     found: dict[str, Source] = {}
     for source in sources:
-        label = re.sub(r"[^\w ./<>+@~=,-]", "_", source.name, flags=re.ASCII)
-        while label in found:
+        label = source.label
+        while label in found or label == TRAILER_NAME:
             label += "_"
         found[label] = source
     return found

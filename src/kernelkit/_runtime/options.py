@@ -78,12 +78,15 @@ def cxx_text(name: str, value: object) -> str:
     if isinstance(value, numbers.Integral):
         number = int(value)
         if not -(1 << 63) <= number < 1 << 64:
-            raise ArgumentError(f"{name}={number} fits no C++ integer")
+            raise ArgumentError(f"{name}={number if number.bit_length() < 256 else '...'} fits no C++ integer")
         text = f"{number + 1} - 1" if number == -(1 << 63) else f"{number}{'ull' * (number >= 1 << 63)}"
     elif isinstance(value, numbers.Real):
-        text = _float_text(float(value), isinstance(value, np.float32 | np.float16))
+        try:
+            text = _float_text(float(value), isinstance(value, np.float32 | np.float16))
+        except OverflowError:
+            raise ArgumentError(f"{name} is too large for a double") from None
     elif isinstance(value, str):
-        if re.search(r"[\n\r\0]|\\\s*$", value) or _swallows_rest(value):
+        if not is_one_line(value):
             raise ArgumentError(f"{name}={value!r} must be one line of C++, with no open comment or literal")
         return value
     else:
@@ -94,8 +97,11 @@ def cxx_text(name: str, value: object) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
-def _swallows_rest(text: str) -> bool:
-    return [token.text for token in tokenize(f"{text} @")][-1:] != ["@"]
+def is_one_line(text: str) -> bool:
+    """Whether it leaves the code that follows it alone. Before C++17, `??/` is a backslash."""
+    if not text.replace("\t", "").isprintable() or text.rstrip().endswith(("\\", "??/")):
+        return False
+    return [token.text for token in tokenize(f"{text} @")][-1:] == ["@"]
 
 
 def _defines(defines: Any) -> dict[str, str]:
@@ -107,9 +113,16 @@ def _defines(defines: Any) -> dict[str, str]:
     return {name: "1" if value is None else cxx_text(name, value) for name, value in sorted(defines.items())}
 
 
+def _suits_the_system(word: Any) -> bool:
+    try:
+        return b"\0" not in os.fsencode(word)
+    except UnicodeEncodeError:
+        return False
+
+
 def _sequence(option: str, values: Any, kinds: tuple[type, ...]) -> list[Any]:
     items = [values] if isinstance(values, kinds) else list(values) if isinstance(values, Iterable) else [None]
-    if not all(isinstance(item, kinds) and "\0" not in os.fspath(item) for item in items):  # type: ignore[call-overload]
+    if not all(isinstance(item, kinds) and _suits_the_system(item) for item in items):
         raise ArgumentError(f"{option} takes a list of {'paths' if len(kinds) > 1 else 'strings'}, not {values!r}")
     return items
 
@@ -189,6 +202,6 @@ def read_settings(source: Source, options: Mapping[str, Any]) -> Settings:
         signature=_signature(language, given.get("signature")),
         lints=_lints(given.get("lints", {})),
         defines=_defines(given.get("defines", {})),
-        include_dirs=tuple(Path(folder).expanduser().absolute() for folder in folders),
+        include_dirs=tuple(Path(os.path.expanduser(folder)).absolute() for folder in folders),
         options=Options(**{name: bool(value) for name, value in switches.items()}, **flags),  # type: ignore[arg-type]
     )

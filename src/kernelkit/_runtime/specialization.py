@@ -13,7 +13,7 @@ from kernelkit._lang.tokens import Edit, is_name, tokenize
 from kernelkit._lang.uses import may_change
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.lazy_numpy import np
-from kernelkit._runtime.options import cxx_text
+from kernelkit._runtime.options import cxx_text, is_one_line
 from kernelkit.errors import ArgumentError, KernelNotFound
 
 if TYPE_CHECKING:
@@ -45,12 +45,15 @@ def parse_name(name: object) -> Selection:
         return Selection(None)
     if not isinstance(name, str):
         raise ArgumentError(f"a kernel's name is text, not {type(name).__name__}")
-    syntax = Syntax(tokenize(name))
+    # It goes into generated code, and may be written over several lines.
+    line = " ".join(name.splitlines())
+    syntax = Syntax(tokenize(line) if is_one_line(line) else [])
     head = syntax.before(range(len(syntax.tokens)), "<")
     words = syntax.words(head)
     bracket = head.stop < len(syntax.tokens)
     well_formed = not bracket or syntax.closing(head.stop) == len(syntax.tokens) - 1 > head.stop
-    if not (words and well_formed and all(word == "::" or is_name(word) for word in words)) or ";" in name:
+    well_formed &= {";", "#", "##", "\\"}.isdisjoint(syntax.texts)
+    if not (words and well_formed and all(word == "::" or is_name(word) for word in words)):
         # No kernel has such a name, and the search for it will list those there are.
         return Selection(name or "''")
     arguments = syntax.split(syntax.inside(head.stop)) if bracket else []

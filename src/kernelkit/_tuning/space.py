@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Set
 from itertools import islice
 from typing import Any
@@ -43,13 +42,16 @@ class Space:
             raise ArgumentError(f"autotune takes a dict of lists, such as {example}, not {type(space).__name__}")
         if not space:
             raise ArgumentError("autotune: the space is empty; give at least one parameter and its values")
-        self.values = {name: _values_of(name, values) for name, values in space.items()}
+        self.values: dict[str, tuple[Any, ...]] = {}
+        self.size = 1
+        for name, values in space.items():
+            self.values[name] = _values_of(name, values)
+            self.size *= len(self.values[name])
+            if self.size > MOST_CONFIGURATIONS:
+                raise ArgumentError(
+                    f"autotune: the space has more than the limit of {MOST_CONFIGURATIONS:,} configurations"
+                )
         self.shape = tuple(map(len, self.values.values()))
-        self.size = math.prod(self.shape)
-        if self.size > MOST_CONFIGURATIONS:
-            raise ArgumentError(
-                f"autotune: the space has more than the limit of {MOST_CONFIGURATIONS:,} configurations"
-            )
 
     def config(self, index: int) -> dict[str, Any]:
         config, stride = {}, self.size

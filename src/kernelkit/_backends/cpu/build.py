@@ -121,6 +121,8 @@ class Build:
         self.flags = [
             *_FLAGS,
             *(_CLANG_FLAGS if clang else _GCC_FLAGS),
+            # Later ones count a column in the user's file, though it is one of the preprocessed text.
+            *(["-fdiagnostics-column-unit=byte"] if toolchain.gcc_release >= 11 else []),
             *(["-fstack-clash-protection"] if clang and not IS_MACOS else []),
             *(["-march=native", "-fcf-protection=none"] if IS_X86 else ["-mno-outline-atomics"]),
             "-O3" if options.optimize else "-O0",
@@ -165,7 +167,11 @@ class Build:
         self.write("kernels.ii", source)
         switches = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
         hooks = [w for s in switches for w in (("-mllvm", f"-{s}") if self.toolchain.is_clang else ("--param", s))]
-        self.run(*(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s")
+        try:
+            self.run(*(["-fsanitize=thread", *hooks] if instrumented else []), "-S", "kernels.ii", "-o", "kernels.s")
+        except CompilerFailure as failure:
+            failure.preprocessed = source
+            raise
 
     def examine(self, rewriter: Rewriter, forms: list[Form], instrumented: bool) -> list[Needs]:
         self.assemble(rewriter.text(forms) + _entries(forms), instrumented)
@@ -262,7 +268,8 @@ def _check_card_limits(kernel: base.CompiledKernel, name: str, unit: Unit) -> No
         raise CompileError(f"{name} has {size} bytes of parameters, and the limit is {_MOST_PARAMETER_BYTES}")
 
 
-def _explain(log: str, unit: Unit, toolchain: Toolchain) -> Error:
+def _explain(failure: CompilerFailure, unit: Unit, toolchain: Toolchain) -> Error:
+    log = str(failure)
     missing = _MISSING_HEADER.search(log)
     if missing and is_nvidia_header(missing[1]):
         return UnsupportedError(f"<{missing[1]}> is for NVIDIA GPUs; the CPU has no version of it")
@@ -271,7 +278,7 @@ def _explain(log: str, unit: Unit, toolchain: Toolchain) -> Error:
     if undefined := re.search(r"undefined reference to `(.*)'|undefined symbol: (.*)", log):
         log = f"{undefined[1] or undefined[2]} is used, but not defined"
     log = re.sub(r"(?:const )?__kk::Place,? ?", "", log)
-    return compile_error(log, unit, Path(toolchain.command[0]).name)
+    return compile_error(log, unit, Path(toolchain.command[0]).name, failure.preprocessed)
 
 
 def build(unit: Unit, options: base.Options, kind: type[Build] = Build) -> base.Artifact:
@@ -280,6 +287,6 @@ def build(unit: Unit, options: base.Options, kind: type[Build] = Build) -> base.
         with tempfile.TemporaryDirectory(prefix="kernelkit-") as directory:
             return kind(toolchain, unit, options, directory).artifact()
     except CompilerFailure as failure:
-        raise _explain(str(failure), unit, toolchain) from None
+        raise _explain(failure, unit, toolchain) from None
     except OSError as error:
         raise DeviceError(f"compiling for the CPU needs a writable temporary folder: {error}") from None

@@ -8,10 +8,9 @@ from typing import Literal
 
 from kernelkit._backends.cpu.fission import Changes, cut_into_loops
 from kernelkit._backends.cpu.preprocessed import Preprocessed
-from kernelkit._lang import probe
 from kernelkit._lang.outline import KernelDeclaration
 from kernelkit._lang.tokens import apply_edits
-from kernelkit._lang.unit import Unit
+from kernelkit._lang.unit import TRAILER_NAME, Unit
 from kernelkit.errors import KernelNotFound
 
 # How a kernel is entered; see include/cpu/builtin/entry.h.
@@ -97,7 +96,7 @@ class Rewriter:
             middle = own.before.get(index, "") + own.instead.get(index, token.text) + own.after.get(index, "")
             text = loops.before.get(index, "") + loops.instead.get(index, middle) + loops.after.get(index, "")
             edits.append(self._text.replacing(index, text))
-        return apply_edits(self._text.whole, [*edits, self._text.prepending(probe.TRAILER_NAME, self._trailer)])
+        return apply_edits(self._text.whole, [*edits, self._text.prepending(TRAILER_NAME, self._trailer)])
 
     def _definition(self, name: str) -> KernelDeclaration:
         for kernel in self._outline.kernels:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import platform
+import re
 import sys
 from functools import cache, cached_property
 from pathlib import Path
@@ -18,6 +19,8 @@ IS_X86 = platform.machine() == "x86_64"
 
 class CompilerFailure(Exception):
     """Carries the compiler's log."""
+
+    preprocessed = ""  # the text that its columns count in, unless preprocessing itself failed
 
 
 class Toolchain:
@@ -41,6 +44,12 @@ class Toolchain:
     @property
     def is_clang(self) -> bool:
         return "clang" in self.version
+
+    @property
+    def gcc_release(self) -> int:
+        """0 for another compiler."""
+        found = None if self.is_clang else re.search(r"\) (\d+)\.", self.version)
+        return int(found[1]) if found else 0
 
     def run(self, arguments: list[str], directory: str | None = None) -> str:
         import subprocess

@@ -14,6 +14,7 @@ from kernelkit._backends.cuda.toolchain import INSTALL_HINT, Output, find_nvrtc,
 from kernelkit._lang import probe
 from kernelkit._lang.diagnostics import compile_error
 from kernelkit._lang.includes import INCLUDE_DIRECTORY, digest_of_headers, is_metal_header, is_supplied
+from kernelkit._lang.quoting import quote
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import Description
 from kernelkit._lang.unit import DESIGNATORS, UNFUSED, Unit
@@ -87,9 +88,7 @@ def _explain_ptx(log: str, unit: Unit) -> CompileError:
     if not found:
         return CompileError(f"{source.name} cannot be assembled:\n{log}", file=source.name)
     line, text = int(found[1]), source.line_text(int(found[1]))
-    return CompileError(
-        f"{source.name}:{line}: error: {found[2]}\n    {text.strip()}", file=source.name, line=line, text=text
-    )
+    return CompileError(f"{source.name}:{line}: error: {found[2]}{quote(text)}", file=source.name, line=line, text=text)
 
 
 class CudaCompiler(base.Compiler):

@@ -14,9 +14,8 @@ from kernelkit._lang.metal.kernels import Kernel
 from kernelkit._lang.metal.layout import Layouts
 from kernelkit._lang.metal.library import Library
 from kernelkit._lang.metal.preprocessing import PACK
-from kernelkit._lang.probe import TRAILER_NAME
 from kernelkit._lang.types import Description
-from kernelkit._lang.unit import Unit, UnitKernel
+from kernelkit._lang.unit import TRAILER_NAME, Unit, UnitKernel
 
 Parameters = list[tuple[str, Description]]
 _BUFFER_NUMBERS = range(31)

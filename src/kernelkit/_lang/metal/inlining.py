@@ -105,7 +105,7 @@ class _Inliner:
         """To `__has_include`, for the user's headers."""
         source = line[0].source
         for place, token in enumerate(line):
-            header = header_name(line[place + 2 :]) if token.text == "__has_include" else None
+            header = header_name(line, place + 2) if token.text == "__has_include" else None
             if header and place + header.length + 2 < len(line) and self._includes.find(source, header):
                 end = line[place + header.length + 2].end
                 yield Edit(source, token.start, end, " 1 " + "\\\n" * source.text.count("\n", token.start, end))

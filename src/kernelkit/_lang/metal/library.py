@@ -59,7 +59,12 @@ class Library:
             return [name]
         words = [self.stream.texts[index] for index in self.stream.walk_declaration(alias.span[:-1])]
         words = words[3:] if words[0] == "using" else [word for word in words if word not in ("typedef", name)]
-        return [part for word in words for part in self.spelled_out(word, depth - 1)] or [name]
+        found: list[str] = []
+        for word in words:
+            found += self.spelled_out(word, depth - 1)
+            if len(found) > _MOST_SUBSTITUTED_WORDS:
+                raise self.stream.error(alias.span.start, f"{name} stands for more words than a type can have")
+        return found or [name]
 
     @cached_property
     def function_constants(self) -> dict[str, tuple[Declaration, Attribute]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kernelkit import errors
+from kernelkit._lang.quoting import quote
 from kernelkit.integrations._mlx.definition import Definition
 from kernelkit.integrations._mlx.errors import CompileError, UnsupportedError
 
@@ -37,7 +38,7 @@ _TILE_CORRECTIONS = {
 }
 _MAIN_FILE = "<source>"
 _PLACE = re.compile(rf"{_MAIN_FILE}:(\d+)")
-_QUOTATION = re.compile(rf"{_MAIN_FILE}:(?P<line>\d+)(?P<message>.*)(?P<text>\n    .*)?")
+_QUOTATION = re.compile(rf"{_MAIN_FILE}:(?P<line>\d+)(?P<message>.*)(?P<text>\n    .*\n +\^~*)?")
 
 
 class Form(NamedTuple):
@@ -122,7 +123,10 @@ class Generated:
 
     def _quotation(self, found: re.Match[str]) -> str:
         file, line, text = self._place(int(found["line"]))
-        return f"{file}:{line}{found['message']}" + f"\n    {text.strip()}" * bool(found["text"])
+        is_same_line = _lines(self.text)[int(found["line"]) - 1 :][:1] == [text]
+        return f"{file}:{line}{found['message']}" + (
+            (found["text"] if is_same_line else quote(text)) if found["text"] else ""
+        )
 
     def relocate(self, fault: errors.KernelFault) -> None:
         message = str(fault)
@@ -142,5 +146,5 @@ class Generated:
         file, line, text = self._place(error.line)
         if file == self._file("signature") and "never closed" in message:
             file, line, text = self._end_of_source()
-            message = f"{file}:{line}: the source ends with a {{ still open\n    {text.strip()}"
+            message = f"{file}:{line}: the source ends with a {{ still open{quote(text, len(text))}"
         return CompileError(message, file=file, line=line, text=text)
