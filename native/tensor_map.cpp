@@ -133,7 +133,11 @@ nb::object make_tensor_map(nb::handle array, nb::handle box, nb::handle swizzle,
 
 void bind_tensor_maps(nb::module_& module) {
     nb::class_<TileEncoder>(module, "TileEncoder");
-    nb::class_<TensorMap>(module, "TensorMap", nb::is_final()).def_ro("_array", &TensorMap::array);
+    nb::class_<TensorMap>(module, "TensorMap", nb::is_final())
+        .def_ro("_array", &TensorMap::array)
+        .def("__repr__", [](const TensorMap& self) {
+            return nb::str("<kernelkit tensor map of {:,} bytes at {:#x}>").format(self.bytes, self.address);
+        });
     const auto optional = nb::arg().none();
     module.def("make_tensor_map", make_tensor_map, optional, optional, optional, nb::arg());
 }

@@ -296,10 +296,15 @@ void bind_views(nb::module_& module) {
         .def_rw("unknown_stream", &Library::unknown_stream);
     const nb::handle strided = nb::class_<Strided>(module, "Strided", nb::is_final())
                                    .def(nb::init<nb::object>())
-                                   .def_ro("array", &Strided::array);
+                                   .def_ro("array", &Strided::array)
+                                   .def("__repr__", [](const Strided& self) {
+                                       return nb::str("kernelkit.strided({!r})").format(self.array);
+                                   });
     state->strided = reinterpret_cast<PyTypeObject*>(strided.ptr());
     const auto optional = nb::arg().none();
-    nb::class_<ReadOnly>(module, "ReadOnly", nb::is_final()).def_ro("array", &ReadOnly::array);
+    nb::class_<ReadOnly>(module, "ReadOnly", nb::is_final())
+        .def_ro("array", &ReadOnly::array)
+        .def("__repr__", [](const ReadOnly& self) { return nb::str("kernelkit.readonly({!r})").format(self.array); });
     module.def("wrap_read_only", wrap_read_only, optional);
     nb::class_<Buffer>(module, "Buffer")
         .def("__init__", init_buffer, nb::arg(), optional, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),

@@ -11,7 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from kernelkit._backends import base
-from kernelkit._runtime import devices, interop, profiling, scope
+from kernelkit._runtime import devices, interop, profiling, reports, scope
 from kernelkit._runtime.creation import zeros
 from kernelkit._runtime.kernel import Kernel
 from kernelkit._runtime.program import kernel
@@ -28,6 +28,9 @@ class Timing:
     median: float
     min: float
     max: float
+
+    def __repr__(self) -> str:
+        return f"<kernelkit timing: {reports.show_times(self, 'median', 'min', 'max')}>"
 
 
 def _own_launches(fn: Callable[[], object]) -> list[profiling.Span]:

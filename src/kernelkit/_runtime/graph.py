@@ -81,7 +81,8 @@ class Graph:
                 step(queue)
 
     def __repr__(self) -> str:
-        return f"<kernelkit graph on {self._device}: {self._problem or f'{len(self._steps)} steps'}>"
+        steps = f"{len(self._steps):,} step{'s' * (len(self._steps) != 1)}"
+        return f"<kernelkit graph on {self._device}: {self._problem or steps}>"
 
 
 @contextmanager

@@ -100,6 +100,7 @@ class Kernel(_native.Launcher):
             name = self._instances.name
         except Error:
             name = selection.name or f"in {self._code.source.name}"
-        fixed = {**selection.template_values, **selection.constants, **selection.scalars}
+        name += f"<{', '.join(selection.written_arguments)}>" * bool(selection.written_arguments)
+        fixed = {**selection.template_values, **selection.constants, **selection.scalars, **self._code.settings.defines}
         values = "".join(f" {key}={value}" for key, value in fixed.items())
         return f"<kernelkit kernel {name}{values}>"

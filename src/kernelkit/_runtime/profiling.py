@@ -43,6 +43,11 @@ class Stats:
     min: float
     max: float
 
+    def __repr__(self) -> str:
+        from kernelkit._runtime.reports import show_times
+
+        return f"<kernelkit stats: count {self.count:,}, {show_times(self, 'total', 'mean', 'min', 'max')}>"
+
 
 def observe(device: base.Device, queue: base.Queue, launch: _native.StoredLaunch) -> None:
     if queue.times_itself:
@@ -148,10 +153,16 @@ class Profile:
     def __str__(self) -> str:
         from kernelkit._runtime.reports import table
 
-        return table(self.stats, self._failed)
+        return table(self.stats, self._failed).text()
+
+    def _repr_html_(self) -> str:
+        from kernelkit._runtime.reports import table
+
+        return table(self.stats, self._failed).html()
 
     def __repr__(self) -> str:
-        return f"<kernelkit profile of {len(self._spans) + len(self._unread) + len(self._timeline)} launches>"
+        count = len(self._spans) + len(self._unread) + len(self._timeline)
+        return f"<kernelkit profile of {count:,} launch{'es' * (count != 1)}>"
 
 
 def profile() -> Profile:

@@ -11,6 +11,9 @@ from kernelkit._runtime.array import Array
 from kernelkit._runtime.code import Code
 from kernelkit._runtime.kernel import Kernel
 from kernelkit._runtime.options import SourceOptions, read_settings, read_source
+from kernelkit.errors import Error
+
+_MOST_NAMES_SHOWN = 8
 
 
 class Program:
@@ -48,7 +51,13 @@ class Program:
         return self
 
     def __repr__(self) -> str:
-        return f"<kernelkit program in {self._code.source.name}>"
+        try:
+            names = self.names
+        except Error:
+            names = []
+        listed = ", ".join(names[:_MOST_NAMES_SHOWN]) or "no kernels that can be read"
+        more = f" and {len(names) - _MOST_NAMES_SHOWN:,} more" * (len(names) > _MOST_NAMES_SHOWN)
+        return f"<kernelkit program in {self._code.source.name}: {listed}{more}>"
 
 
 def _code(source: object, options: SourceOptions, is_program: bool) -> Code:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from kernelkit._runtime.profiling import Span, Stats, Track
+from kernelkit._runtime.tables import Table
 
 
 def show_time(seconds: float) -> str:
@@ -14,16 +15,19 @@ def show_time(seconds: float) -> str:
     return f"{seconds * scale:.2f} {unit}"
 
 
-def table(stats: Mapping[str, Stats], failed: int) -> str:
+def show_times(figures: object, *names: str) -> str:
+    return ", ".join(f"{name} {show_time(getattr(figures, name))}" for name in names)
+
+
+def table(stats: Mapping[str, Stats], failed: int) -> Table:
     overall = sum(each.total for each in stats.values()) or 1
-    rows = [("kernel", "count", "total", "share", "mean", "min", "max")]
+    rows = []
     for name, each in stats.items():
         times = map(show_time, (each.mean, each.min, each.max))
-        rows.append((name, f"{each.count:,}", show_time(each.total), f"{each.total / overall:.1%}", *times))  # type: ignore[arg-type]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
-    notes = [f"{failed:,} more failed or were skipped after a fault"] * bool(failed)
-    return "\n".join((lines if stats else ["no kernel was timed"]) + notes)
+        rows.append((name, f"{each.count:,}", show_time(each.total), f"{each.total / overall:.1%}", *times))
+    notes = ["no kernel was timed"] * (not stats)
+    notes += [f"{failed:,} more failed or were skipped after a fault"] * bool(failed)
+    return Table(("kernel", "count", "total", "share", "mean", "min", "max"), rows, range(1, 7), below=notes)
 
 
 def _label(track: Track, number: int) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from kernelkit import _native
 from kernelkit._backends import base
-from kernelkit._runtime import recycling, scope
+from kernelkit._runtime import dtypes, recycling, scope
 from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.lazy_numpy import np
 
@@ -53,6 +53,10 @@ class View(_native.Buffer):
         )
         if not is_packed:
             self._set_reach(layout.span.start, layout.span.stop)
+
+    def __repr__(self) -> str:
+        kind = "read-only view" if self._flags & _native.ONLY_READ else "view"
+        return f"<kernelkit {kind} of {dtypes.name_of(self._code)} {self._layout.shape} on {self._device}>"
 
     @classmethod
     def _allocate(cls, device: Device, shape: tuple[int, ...], code: int, itemsize: int) -> Self:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernelkit._runtime.reports import show_time
+from kernelkit._runtime.tables import Table
 from kernelkit._tuning.deciding import Decision
 from kernelkit._tuning.results import STATUSES
 from kernelkit._tuning.space import Space, label_of, spell
@@ -46,21 +47,21 @@ class Report:
     def _ranked(self) -> list[Trial]:
         return sorted(self.trials, key=lambda t: (t is not self._winner, STATUSES.index(t.status), t.time or 0))
 
-    def __str__(self) -> str:
-        rows = [[*self.best, "status", "time", "why it lost"]]
+    def _table(self) -> Table:
+        rows = []
         for trial in self._ranked():
             reason = trial.reason if len(trial.reason) <= _LONGEST_REASON else f"{trial.reason[:_LONGEST_REASON]}..."
             time = "-" if trial.time is None else show_time(trial.time)
             rows.append([*_labels(trial).values(), trial.status, time, reason or "(the winner)"])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([*map(str.ljust, cells, widths), time.rjust(widths[-2]), reason]) for *cells, time, reason in rows
-        ]
         count = f"{len(self.trials):,} of {self._size:,} configurations" + ", stored" * self.from_cache
-        return "\n".join([f"{self._title}: {count}", *filter(None, [self._arguments]), *lines])
+        above = [f"{self._title}: {count}", *filter(None, [self._arguments])]
+        return Table([*self.best, "status", "time", "why it lost"], rows, [len(self.best) + 1], above)
 
     def __repr__(self) -> str:
-        return str(self)
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
 
     def plot(self) -> Any:
         """Draws a bar for each trial, the fastest first, and gives the Matplotlib figure."""
