@@ -160,16 +160,17 @@ class MetalRecipe(Recipe):
             return arguments
         return [argument for argument, is_present in zip(arguments, self._presence, strict=True) if is_present]
 
-    def unit(self, compiler: base.Compiler | None, deduced: Mapping[str, str], may_overlap: bool = False) -> Unit:
+    def request(self, compiler: base.Compiler | None, deduced: Mapping[str, str], may_overlap: bool = False) -> Request:
         name, selection, definition = self._resolved(compiler)
         scalars = {key: _literal(value) for key, value in sorted(selection.scalars.items())}
         constants = dict(sorted(selection.constants.items()))
-        request = Request(name, self._arguments(selection, definition, deduced), constants, scalars, may_overlap)
+        return Request(name, self._arguments(selection, definition, deduced), constants, scalars, may_overlap)
 
+    def unit(self, compiler: base.Compiler | None, deduced: Mapping[str, str], may_overlap: bool = False) -> Unit:
         def ask_compiler() -> list[tuple[str, types.Description]]:
             return self.build(devices.host()._backend.compiler, deduced).kernel.parameters
 
-        return self.code.metal(compiler).unit(request, ask_compiler)
+        return self.code.metal(compiler).unit(self.request(compiler, deduced, may_overlap), ask_compiler)
 
     def build(self, compiler: base.Compiler, deduced: Mapping[str, str], may_overlap: bool = False) -> Build:
         unit = self.unit(compiler, deduced, may_overlap)
