@@ -25,7 +25,7 @@ CASES = {
     "arithmetic": "#if -1 < 0u || (0 && 1 / 0) || -7 / 2 != -3 || 010 + 0x10 + 'a' != 121 "
     "|| (1 ? 2 : 3) << 1 != 4\nwrong\n#endif\nend",
     "characters": r"#if '\377' == -1 && 'ab' == 0x6162 && '\xff\0' == 0xff00 && '\?' == 63 && '\\' == 92 && '\n' == 10"
-    " && u'a' - 98 > 0 && L'a' - 98 < 0\nright\n#endif\nend",
+    " && u'a' - 98 > 0\nright\n#endif\nend",
     "words": "#if (6 bitand 3 bitor 8 xor 1) == 11 and compl 0 not_eq 0\nright\n#endif",
     "lexing": '#define x 1\na\\\nb 1\'000 1e+x 0x1p-3f u8"x" R"d(x)"\n)d" \'x\' x.x x->x /* x\nx */ x // x \\\nx',
     "spanning": "#define f(a, b) b a\nf(1,\n#ifdef NO\n2\n#else\n3\n#endif\n)\n#undef f\nf(1, 2)",
@@ -41,7 +41,7 @@ def ours(text):
 
 
 def theirs(text):
-    command = ["c++", "-E", "-P", "-w", "-undef", "-std=gnu++20", "-xc++", "-"]
+    command = ["c++", "-E", "-P", "-w", "-undef", "-fsigned-char", "-std=gnu++20", "-xc++", "-"]
     result = subprocess.run(command, input=text, capture_output=True, text=True)
     return None if result.returncode else [token.text for token in tokenize(result.stdout)]
 

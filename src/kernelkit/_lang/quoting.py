@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
-
 _WIDEST = 160
 
 
@@ -13,6 +11,8 @@ def printable(text: str) -> str:
 
 
 def _width(text: str) -> int:
+    import unicodedata
+
     return sum(0 if unicodedata.combining(each) else 1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
 
 

@@ -110,13 +110,17 @@ def split_lines(source: Source) -> list[list[Token]]:
     lines: list[list[Token]] = []
     line: list[Token] = []
     _check_count(source)
-    for found in _TOKEN.finditer(source.spliced):
-        if (text := found[2]) and text != "\n":
-            offset = found.start(2)
-            line.append(Token(text, not line or offset != found.start(), source, offset))
+    # All at once is quicker, but holds a tuple for every token and line.
+    whole, offset = source.spliced, 0
+    found = _TOKEN.findall(whole) if len(whole) < 1 << 20 else (each.groups() for each in _TOKEN.finditer(whole))
+    for space, text, _ in found:
+        offset += len(space)
+        if text and text != "\n":
+            line.append(Token(text, bool(space) or not line, source, offset))
         elif line:
             lines.append(line)
             line = []
+        offset += len(text)
     return lines
 
 

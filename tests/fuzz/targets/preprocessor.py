@@ -15,9 +15,9 @@ from kernelkit._runtime import specialization
 from targets import texts
 
 _COMPARE_EVERY = 8  # a process costs many times what the rest does
-# What is each compiler's own affair: pragmas, built-in macros, line control, digraphs and odd characters.
+# What is each compiler's own affair: pragmas, built-in macros, line control, digraphs, wide and odd characters.
 _NOT_COMPARABLE = re.compile(
-    r"(?i)pragma|include|import|\b_(?!_(VA_ARGS|VA_OPT|COUNTER)__\b)|#\W*(line|ident|\d)|%:|[^\n\t -~]"
+    r"(?i)pragma|include|import|\b_(?!_(VA_ARGS|VA_OPT|COUNTER)__\b)|#\W*(line|ident|\d)|%:|\bL'|[^\n\t -~]"
 )
 
 
@@ -40,7 +40,7 @@ def _compare(source):
     ours.run(source)
     if zlib.crc32(source.text.encode()) % _COMPARE_EVERY or _NOT_COMPARABLE.search(source.spliced):
         return
-    command = ["c++", "-E", "-P", "-undef", "-nostdinc", "-std=gnu++20", "-xc++", "-"]
+    command = ["c++", "-E", "-P", "-undef", "-fsigned-char", "-nostdinc", "-std=gnu++20", "-xc++", "-"]
     theirs = subprocess.run(command, input=source.text + "\n\n", capture_output=True, text=True, timeout=120)
     if not theirs.returncode and not theirs.stderr:
         # Compilers differ in the spaces that expansions leave in strings.

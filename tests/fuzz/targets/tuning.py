@@ -5,6 +5,7 @@ import io
 import json
 import os
 import warnings
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -42,7 +43,10 @@ def _arrays():
 
 @cache
 def _genuine():
-    return _tuned()._decide(_arrays(), {}, afresh=True).result
+    """Without what differs from run to run."""
+    result = _tuned()._decide(_arrays(), {}, afresh=True).result
+    trials = {n: replace(each, time=each.time and 1e-3) for n, each in sorted(result.trials.items())}
+    return replace(result, created="2020-01-01T00:00:00+00:00", trials=trials, ranking=[0, 1], checked=["a proof"])
 
 
 def seeds():
