@@ -86,6 +86,8 @@ def main():
 
     def mutate(data, most, seed):
         generator = random.Random(seed)
+        # The corpus drifts towards what is refused early.
+        data = generator.choice(seeds) if generator.random() < 0.3 else data
         return atheris.Mutate(data, most) if generator.random() < 0.3 else target.mutate(data, generator)[:most]
 
     flags = ["-max_len=4096", "-len_control=0", "-timeout=300", "-rss_limit_mb=4096", f"-artifact_prefix={findings}/"]

@@ -132,6 +132,9 @@ BROKEN_DECLARATIONS = {
     "float f { return 1; } struct A { int n; };": "expected parameters",
     "kernel void k(float i [[thread_position_in_grid]]) {}": "an integer or a vector",
     "kernel void k(uint3 i [[thread_index_in_simdgroup]]) {}": "and so an integer",
+    "constant float root* = {exp(2.0f)}; kernel void k() {}": "expected",
+    "union { struct { half h; }; }; kernel void k() {}": "anonymous",
+    "kernel void operator()(device int* a) {}": "operator cannot be a kernel",
     "kernel void k() {": "never closed",
     "#include <cuda_fp16.h>": "cannot find the header",
 }

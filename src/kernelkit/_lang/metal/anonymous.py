@@ -46,7 +46,7 @@ def defer_anonymous_structs(part: Part, edits: Edits) -> str:
     helper = ""
     for each in part.declarations:
         types = list(_refused_types(part, each))
-        if each.body is None or not types or not _is_plain_data(part, each):
+        if each.body is None or not each.names or not types or not _is_plain_data(part, each):
             continue
         helper, name = _HELPER, f"__kk_{edits.current(each.name) if each.name else each.names[0]}_{each.body}"
         for type_ in types:

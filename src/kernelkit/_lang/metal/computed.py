@@ -37,7 +37,8 @@ def _runs_late(part: Part, name: str, has_floats: bool) -> bool:
 
 def computed_variables(part: Part) -> list[Declaration]:
     stream, texts, found, names = part.stream, part.stream.texts, [], set[str]()
-    for each in (each for each in part.declarations if each.kind == "variable" and each.template is None):
+    named = (each for each in part.declarations if each.kind == "variable" and each.names)
+    for each in (each for each in named if each.template is None):
         head = stream.before(each.span, "=", "(", "{")
         words = [word for text in stream.words(head) for word in part.library.spelled_out(text)]
         if each in part.library.positions:

@@ -144,6 +144,8 @@ def _read_function(stream: Stream, found: Declaration, top: list[int], words: li
     texts = stream.texts
     if "operator" in words:
         place = words.index("operator")
+        if found.stage == "kernel":
+            raise stream.error(top[place], "an operator cannot be a kernel")
         found.parameters = next((index for index in top[place + 2 :] if texts[index] == "("), None)
     else:
         opening = next((n for n, w in enumerate(words) if w == "(" and words[n - 1] != "coherent"), len(words))
