@@ -28,6 +28,7 @@ CASES = {
     " && u'a' - 98 > 0\nright\n#endif\nend",
     "words": "#if (6 bitand 3 bitor 8 xor 1) == 11 and compl 0 not_eq 0\nright\n#endif",
     "lexing": '#define x 1\na\\\nb 1\'000 1e+x 0x1p-3f u8"x" R"d(x)"\n)d" \'x\' x.x x->x /* x\nx */ x // x \\\nx',
+    "continued at the end": "#define x 1\nx \\",
     "spanning": "#define f(a, b) b a\nf(1,\n#ifdef NO\n2\n#else\n3\n#endif\n)\n#undef f\nf(1, 2)",
     "built in": "#define here __LINE__\nhere __COUNTER__\n__COUNTER__ here",
     "remembered": DOUBLING + "A6 A7\n#undef A0\n#define A0 y\nA6",

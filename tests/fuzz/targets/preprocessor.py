@@ -41,7 +41,7 @@ def _compare(source):
     if zlib.crc32(source.text.encode()) % _COMPARE_EVERY or _NOT_COMPARABLE.search(source.spliced):
         return
     command = ["c++", "-E", "-P", "-undef", "-fsigned-char", "-nostdinc", "-std=gnu++20", "-xc++", "-"]
-    theirs = subprocess.run(command, input=source.text + "\n\n", capture_output=True, text=True, timeout=120)
+    theirs = subprocess.run(command, input=source.text, capture_output=True, text=True, timeout=120)
     if not theirs.returncode and not theirs.stderr:
         # Compilers differ in the spaces that expansions leave in strings.
         got, want = (
