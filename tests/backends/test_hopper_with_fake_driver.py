@@ -100,6 +100,7 @@ def test_a_map_is_an_argument_on_the_native_path(run):
     run("""
         seen, made = fake.fake_watch(1), kk.tensor_map(x, (2, 16))
         assert python_frames(tiled, 1, made, threads=1) and seen[0] == x._place.address
+        assert repr(made) == f"<kernelkit tensor map of 2,048 bytes at {x._place.address:#x}>"
         other = kk.tensor_map(view((4,), (4,), 32), 4)
         assert not python_frames(tiled, 1, other, threads=1) and seen[0] == x._place.address + 32
 
