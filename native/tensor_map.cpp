@@ -55,6 +55,28 @@ std::int64_t read_integer(PyObject* object, const char* reason) {
     throw Refusal{reason};
 }
 
+// Takes the caller's axes in place of the array's. They must stay within its memory.
+void replace_axes(Axes& axes, nb::handle shape, nb::handle strides, std::int64_t item_size) {
+    const auto is_sequence = [](nb::handle each) { return PyTuple_Check(each.ptr()) || PyList_Check(each.ptr()); };
+    if (!is_sequence(shape) || !is_sequence(strides) || nb::len(shape) != nb::len(strides)) throw Refusal{"bad axes"};
+    const auto reach = [&] {  // the limits will refuse what is left out here
+        __int128 end = item_size;
+        for (int axis = 0; axis < axes.count(); ++axis) {
+            if (axes.extent(axis) < 1) return std::int64_t(0);
+            if (axes.stride(axis) > 0 && end < INT64_MAX) end += __int128(axes.stride(axis)) * (axes.extent(axis) - 1);
+        }
+        return std::int64_t(std::min<__int128>(end, INT64_MAX));
+    };
+    const std::int64_t available = reach();
+    const nb::tuple extents(shape), steps(strides);
+    axes.numbers.assign(1, extents.size());
+    for (int axis = axes.count(); axis-- > 0;) {
+        const std::int64_t step = std::clamp(read_integer(steps[axis].ptr(), "bad axes"), -stride_limit, stride_limit);
+        axes.numbers.insert(axes.numbers.end(), {read_integer(extents[axis].ptr(), "bad axes"), step * item_size});
+    }
+    if (reach() > available) throw Refusal{"reach", 0, reach(), available};
+}
+
 void set_axes(Tiling& tiling, const Axes& axes, std::int64_t item_size) {
     if (axes.count() < 1 || axes.count() > Tiling::most_axes) throw Refusal{"rank", 0, axes.count(), Tiling::most_axes};
     tiling.rank = axes.count();
@@ -102,7 +124,8 @@ void set_swizzle(Tiling& tiling, nb::handle swizzle, std::int64_t item_size) {
 }
 
 // `encoder_for` takes a device's key. None for an array that Python has to make a view of first.
-nb::object make_tensor_map(nb::handle array, nb::handle box, nb::handle swizzle, nb::handle encoder_for) {
+nb::object make_tensor_map(nb::handle array, nb::handle box, nb::handle swizzle, nb::handle shape, nb::handle strides,
+                           nb::handle encoder_for) {
     Argument argument;
     Axes axes;
     axes.numbers.reserve(1 + 2 * Tiling::most_axes);
@@ -118,6 +141,7 @@ nb::object make_tensor_map(nb::handle array, nb::handle box, nb::handle swizzle,
     Tiling tiling{};
     tiling.element_type = element_type(view.dtype);
     const std::int64_t item_size = (view.dtype >> 8 & 255) / 8;
+    if (!shape.is_none() || !strides.is_none()) replace_axes(axes, shape, strides, item_size);
     set_axes(tiling, axes, item_size);
     if (view.address % granule) throw Refusal{"alignment", 0, std::int64_t(view.address % granule), granule};
     tiling.address = view.address;
@@ -135,7 +159,7 @@ void bind_tensor_maps(nb::module_& module) {
     nb::class_<TileEncoder>(module, "TileEncoder");
     nb::class_<TensorMap>(module, "TensorMap", nb::is_final()).def_ro("_array", &TensorMap::array);
     const auto optional = nb::arg().none();
-    module.def("make_tensor_map", make_tensor_map, optional, optional, optional, nb::arg());
+    module.def("make_tensor_map", make_tensor_map, optional, optional, optional, optional, optional, nb::arg());
 }
 
 }  // namespace kk

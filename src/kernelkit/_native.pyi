@@ -261,7 +261,13 @@ class TensorMap:
     def _array(self) -> object: ...
 
 def make_tensor_map(
-    array: object, box: object, swizzle: object, encoder_for: Callable[[int], TileEncoder], /
+    array: object,
+    box: object,
+    swizzle: object,
+    shape: object,
+    strides: object,
+    encoder_for: Callable[[int], TileEncoder],
+    /,
 ) -> TensorMap | None: ...
 
 class Router:

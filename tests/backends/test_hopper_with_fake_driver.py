@@ -96,6 +96,26 @@ def test_each_limit_is_named(run):
     """)
 
 
+def test_a_map_can_describe_the_memory_in_another_way(run):
+    run("""
+        kk.tensor_map(view((64, 8), (4, 256)), (1, 2, 16), shape=(2, 4, 64), strides=[256, 64, 1])
+        assert "extents 64 4 2 strides 256 1024 box 16 2 1 " in calls()[-1]
+        for shape, strides, message in [
+            ((9, 64), (64, 1), "reaches 2304 bytes, past the 2048 of the array"),
+            ((2**32, 64), (2**70, 1), "past the 2048"),
+            ((2, 64), (-64, 1), "axis 0 is -256 bytes"),
+            ((8, 64), None, "come together"),
+            (None, (64, 1), "come together"),
+            ((8, 64), (1,), "of one length"),
+            ((8, 64.0), (64, 1), "tuples of integers"),
+        ]:
+            with pytest.raises(kk.ArgumentError, match="^tensor_map: .*" + message):
+                kk.tensor_map(x, (2, 16), shape=shape, strides=strides)
+        with pytest.raises(kk.ArgumentError, match="past the 0 of the array"):
+            kk.tensor_map(view((0, 4), (16, 4)), 4, shape=(4,), strides=(1,))
+    """)
+
+
 def test_a_map_is_an_argument_on_the_native_path(run):
     run("""
         seen, made = fake.fake_watch(1), kk.tensor_map(x, (2, 16))

@@ -38,6 +38,12 @@ class Array(View):
     def writable(self) -> bool:
         return self._writable
 
+    @property
+    def alignment(self) -> int:
+        """The largest power of two, up to 16, that divides the address of its first element."""
+        address = self._place.address | 16
+        return address & -address
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """Its values, once pending writes have ended: the same memory on the CPU, else a copy."""
         size = self._bytes_to_download

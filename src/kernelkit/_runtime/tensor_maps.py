@@ -20,6 +20,8 @@ _PROBLEMS = {
     "alignment": "the array is misaligned: it must be aligned to {limit} bytes, and is {value} past that",
     "ragged row": "the last axis of the array is {value} bytes, which is no multiple of {limit}, and a store would "
     "write past its end; pad it, or pass kk.readonly(x) if the kernel only loads",
+    "bad axes": "shape and strides come together, as tuples of integers of one length, not {shape!r} and {strides!r}",
+    "reach": "the shape {shape} with the strides {strides} reaches {value} bytes, past the {limit} of the array",
     "bad box": "box takes a tuple of integers, one for each axis of the array, not {box!r}",
     "box rank": "the box {box!r} has {value} axes, but the array of shape {shape} has {limit}",
     "box axis": "the box {box!r} has {value} elements along axis {axis}; each axis takes 1 to {limit}",
@@ -27,7 +29,7 @@ _PROBLEMS = {
     "box size": "the box {box!r} is {value} bytes of {dtype}, past the {limit} of shared memory that a block can have",
     "bad swizzle": "swizzle takes None, 32, 64 or 128 (bytes), not {swizzle!r}",
     "swizzle": "the last axis of the box {box!r} is {value} bytes of {dtype}, past the swizzle of {limit}",
-    "driver": "the driver refuses the box {box!r} for {dtype} of shape {shape} and strides {strides} bytes",
+    "driver": "the driver refuses the box {box!r} for {dtype} of shape {shape} and strides {strides}",
 }
 
 
@@ -41,20 +43,33 @@ def _encoder_for(key: int) -> _native.TileEncoder:
     return encoder
 
 
-def tensor_map(x: Any, box: int | Sequence[int], *, swizzle: int | None = None) -> object:
+def tensor_map(
+    x: Any,
+    box: int | Sequence[int],
+    *,
+    swizzle: int | None = None,
+    shape: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> object:
     """The argument for a `CUtensorMap` parameter: `x` in tiles of the shape `box`, which is in x's order of axes.
 
-    `swizzle` is the span of the pattern in shared memory: 32, 64 or 128 bytes.
+    `swizzle` is the span of the pattern in shared memory: 32, 64 or 128 bytes. `shape` and `strides`, in elements,
+    describe x's memory in another way, as for its transpose.
     """
     try:
-        made = _native.make_tensor_map(x, box, swizzle, _encoder_for)
-        made = made or _native.make_tensor_map(interop.view_of(x), box, swizzle, _encoder_for)
+        made = _native.make_tensor_map(x, box, swizzle, shape, strides, _encoder_for)
+        made = made or _native.make_tensor_map(interop.view_of(x), box, swizzle, shape, strides, _encoder_for)
     except ArgumentError as error:
         raise ArgumentError(f"tensor_map: {error}") from error.__cause__
     except _native.Refusal as refusal:
         reason, axis, value, limit = refusal.args
         view = interop.view_of(x)
-        array = {"dtype": dtypes.name_of(view._code), "shape": view._layout.shape, "strides": view._layout.strides}
+        array: dict[str, object] = {"dtype": dtypes.name_of(view._code), "shape": shape, "strides": strides}
+        if shape is None and strides is None:
+            array |= {
+                "shape": view._layout.shape,
+                "strides": tuple(s // view._layout.itemsize for s in view._layout.strides),
+            }
         problem = _PROBLEMS[reason].format(axis=axis, value=value, limit=limit, box=box, swizzle=swizzle, **array)
         raise ArgumentError(f"tensor_map: {problem}") from None
     if made is None:

@@ -11,7 +11,7 @@ struct PairLayout {
 // Whether both atoms exist, and the vector is positions[second] - positions[first] + shift @ cell.
 // Every multiply-add is spelled out, so that all devices round alike and agree on a pair at the edge of the tolerance.
 template <typename Real, typename Indices, typename Shifts, typename Reals>
-ROWS_FUNCTION bool is_consistent(Indices pairs, Shifts shifts, Reals vectors, Reals positions, Reals cell,
+PORTABLE bool is_consistent(Indices pairs, Shifts shifts, Reals vectors, Reals positions, Reals cell,
                                  PairLayout layout, int64_t pair, Real tolerance) {
     int64_t first = *entry(pairs, layout.pairs, pair, 0), second = *entry(pairs, layout.pairs, pair, 1);
     const bool exist = uint64_t(first) < layout.atoms && uint64_t(second) < layout.atoms;

@@ -1,11 +1,7 @@
 // What the checks share: strided tables, and the way to report a bad row. Both Metal and CUDA source include this.
 #pragma once
 
-#ifdef __METAL_VERSION__
-#define ROWS_FUNCTION inline
-#else
-#define ROWS_FUNCTION __device__ inline
-#endif
+#include "../ops/portable.h"
 
 struct Strides {
     int64_t row, column;
@@ -13,7 +9,7 @@ struct Strides {
 
 // `Pointer` carries Metal's address space, which CUDA has no word for.
 template <typename Pointer>
-ROWS_FUNCTION Pointer entry(Pointer table, Strides strides, int64_t row, int column) {
+PORTABLE Pointer entry(Pointer table, Strides strides, int64_t row, int column) {
     return table + row * strides.row + column * strides.column;
 }
 

@@ -4,7 +4,7 @@
 #include "scale.h"
 
 template <int RANK>
-kernel void scale(const device float* x, device float* out, constant Axes<RANK>& axes, constant long& packs,
+kernel void scale(const device float* x, device float* out, constant Axes<RANK, 2>& axes, constant long& packs,
                   constant float& power_of_two, constant float& factor, uint start [[thread_position_in_grid]],
                   uint threads [[threads_per_grid]]) {
     for (long index = start; index < packs; index += threads)

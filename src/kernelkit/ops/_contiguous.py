@@ -31,13 +31,13 @@ def _by_rows(path: Walk, result: Operand) -> _Plan:
 def _by_tiles(path: Walk, result: Operand) -> _Plan | None:
     """For a transposition: the source has its neighbours along another axis than the last."""
     *outer, columns = path.axes
-    rows = next((axis for axis in outer if abs(axis[1]) == 1), None)
-    if rows is None or abs(columns[1]) <= 1 or min(rows[0], columns[0]) < _NARROWEST_TILE:
+    rows = next((axis for axis in outer if abs(axis[1][0]) == 1), None)
+    if rows is None or abs(columns[1][0]) <= 1 or min(rows[0], columns[0]) < _NARROWEST_TILE:
         return None
     outer.remove(rows)
     tile = 32 if path.word == 8 else 64  # an Apple GPU has 32 KiB of threadgroup memory
     # Where lines start between packs, a word for each thread keeps neighbouring threads on neighbouring addresses.
-    size = path.word if math.gcd(columns[1], rows[2]) * path.word % PACK_BYTES else PACK_BYTES
+    size = path.word if math.gcd(columns[1][0], rows[1][1]) * path.word % PACK_BYTES else PACK_BYTES
     rounds = tile * tile * path.word // size // _TILE_THREADS
     kernel = _PROGRAM["copy_tiles"].specialize(
         Word=WORDS[path.word], RANK=len(path.axes), TILE=tile, ROUNDS=rounds, BYTES=size

@@ -9,7 +9,6 @@
 // the end of its stretch, and then looks back from the sequence's end for the new state.
 //
 // _causal_conv.py defines the macros.
-#include <kernelkit/math.h>
 #include <metal_stdlib>
 
 #ifndef TAPS
@@ -21,7 +20,7 @@
 #endif
 
 #include "channel_runs.h"
-#include "inline_silu.h"
+#include "functions.h"
 #include "sequences.h"
 
 using namespace metal;
@@ -192,7 +191,7 @@ struct Window {
 // A test at run time: the branch also keeps NVIDIA's compiler from putting off the loads of later tokens.
 inline Values activated(Values values, bool silu) {
     if (silu) {
-        for (int c = 0; c < RUN; ++c) values.at[c] = ON_CPU ? inline_silu(values.at[c]) : kernelkit::silu(values.at[c]);
+        for (int c = 0; c < RUN; ++c) values.at[c] = silu_of(values.at[c]);
     }
     return values;
 }

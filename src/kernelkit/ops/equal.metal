@@ -12,15 +12,16 @@ bool are_equal(Word a, Word b, Word magnitude, Word infinity) {
 }
 
 template <typename Word, int RANK>
-kernel void equal(const device uchar* a, const device uchar* b, constant Axes<RANK>& axes, constant long& packs,
+kernel void equal(const device uchar* a, const device uchar* b, constant Axes<RANK, 2>& axes, constant long& packs,
                   constant ulong& magnitude, constant ulong& infinity, device uint* findings, constant uint& slot,
                   uint start [[thread_position_in_grid]], uint threads [[threads_per_grid]]) {
+    constexpr int LANES = 16 / sizeof(Word);
     bool differs = false;
     for (long index = start; index < packs; index += threads) {
-        const Runs runs = locate<Word, RANK>(axes, index);
-        const Pack<Word> left = load(reinterpret_cast<const device Word*>(a), runs.first);
-        const Pack<Word> right = load(reinterpret_cast<const device Word*>(b), runs.second);
-        for (int i = 0; i < Pack<Word>::LANES; ++i)
+        const Runs<2> runs = locate<LANES, false>(axes, index);
+        const Pack<Word, LANES> left = load<LANES>(reinterpret_cast<const device Word*>(a), runs.of[0]);
+        const Pack<Word, LANES> right = load<LANES>(reinterpret_cast<const device Word*>(b), runs.of[1]);
+        for (int i = 0; i < LANES; ++i)
             differs |= !are_equal(left.lane[i], right.lane[i], Word(magnitude), Word(infinity));
     }
     // All threads that write store the same value, so this needs no atomic.

@@ -1,28 +1,22 @@
-// Walks two arrays of one shape and any strides, 16 bytes at a time. Both Metal and CUDA source include this.
+// Walks arrays of one shape and any strides, a pack of elements at a time. _strided.py plans the walk.
 #pragma once
 
-#ifdef __METAL_VERSION__
-#define STRIDED_FUNCTION inline
-#define STRIDED_GLOBAL device
-#else
-#define STRIDED_FUNCTION __device__ inline
-#define STRIDED_GLOBAL
-#endif
+#include "portable.h"
 
+template <int ARRAYS>
 struct Axis {
     int64_t extent;
-    int64_t first_stride, second_stride;  // of the two arrays, in elements
+    int64_t stride[ARRAYS];  // in elements
 };
 
-template <int RANK>
+template <int RANK, int ARRAYS>
 struct Axes {
-    Axis axis[RANK];
+    Axis<ARRAYS> axis[RANK];
 };
 
-// Neighbours along the last axis. It is aligned so that one instruction can move it.
-template <typename T, int BYTES = 16>
-struct alignas(BYTES) Pack {
-    enum { LANES = BYTES / sizeof(T) };
+// One thread's elements of the last axis. It is aligned so that a GPU moves up to 16 bytes in one instruction.
+template <typename T, int LANES>
+struct alignas(ON_CPU ? sizeof(T) : LANES * sizeof(T) < 16 ? LANES * sizeof(T) : 16) Pack {
     T lane[LANES];
 };
 
@@ -32,55 +26,99 @@ struct Run {
     int length;
 };
 
+template <int ARRAYS>
 struct Runs {
-    Run first, second;
+    Run of[ARRAYS];
 };
 
-STRIDED_FUNCTION int at_most(int limit, int64_t count) { return count < limit ? int(count) : limit; }
+PORTABLE int at_most(int limit, int64_t count) { return count < limit ? int(count) : limit; }
 
 // Finds a pack by its index in C order. What is left of the index belongs to the first axis, so rank 1 never divides.
-template <typename T, int RANK>
-STRIDED_FUNCTION Runs locate(Axes<RANK> axes, int64_t index) {
-    const int lanes = Pack<T>::LANES;
-    const Axis last = axes.axis[RANK - 1];
-    const int64_t packs_in_row = (last.extent + lanes - 1) / lanes;
-    const int64_t column = (RANK > 1 ? index % packs_in_row : index) * lanes;
-    int64_t rest = index / packs_in_row, first = column * last.first_stride, second = column * last.second_stride;
+//
+// A pack is neighbours, unless it is SPREAD evenly over its row. That is for elements which cannot move together:
+// neighbouring threads then touch neighbouring addresses with each access.
+template <int LANES, bool SPREAD, int RANK, int ARRAYS>
+PORTABLE Runs<ARRAYS> locate(Axes<RANK, ARRAYS> axes, int64_t index) {
+    const Axis<ARRAYS> last = axes.axis[RANK - 1];
+    const int64_t packs_in_row = uint64_t(last.extent + LANES - 1) / LANES;
+    const int64_t column = (RANK > 1 ? index % packs_in_row : index) * (SPREAD ? 1 : LANES);
+    const int64_t step = SPREAD ? packs_in_row : 1;
+    int length = at_most(LANES, last.extent - column);
+    while (SPREAD && column + (length - 1) * step >= last.extent) --length;
+
+    Runs<ARRAYS> runs;
+    for (int i = 0; i < ARRAYS; ++i) runs.of[i] = Run{column * last.stride[i], step * last.stride[i], length};
+    int64_t rest = index / packs_in_row;
     for (int number = RANK - 2; number >= 0; --number) {
-        const Axis axis = axes.axis[number];
+        const Axis<ARRAYS> axis = axes.axis[number];
         const int64_t position = number > 0 ? rest % axis.extent : rest;
         rest /= axis.extent;
-        first += position * axis.first_stride;
-        second += position * axis.second_stride;
+        for (int i = 0; i < ARRAYS; ++i) runs.of[i].offset += position * axis.stride[i];
     }
-    const int length = at_most(lanes, last.extent - column);
-    return Runs{{first, last.first_stride, length}, {second, last.second_stride, length}};
+    return runs;
 }
 
-template <typename T, int BYTES>
-STRIDED_FUNCTION bool is_one_access(const STRIDED_GLOBAL T* array, Run run) {
-    const int lanes = Pack<T, BYTES>::LANES;
-    const bool is_aligned = reinterpret_cast<uint64_t>(array + run.offset) % BYTES == 0;
-    return lanes > 1 && run.length == lanes && run.stride == 1 && is_aligned;
+template <int LANES, typename T>
+PORTABLE bool is_one_access(const GLOBAL T* array, Run run) {
+    const bool is_aligned = ON_CPU || reinterpret_cast<uint64_t>(array + run.offset) % alignof(Pack<T, LANES>) == 0;
+    return LANES > 1 && run.length == LANES && run.stride == 1 && is_aligned;
 }
 
-// Lanes past the end of the run are 0.
-template <typename T, int BYTES = 16>
-STRIDED_FUNCTION Pack<T, BYTES> load(const STRIDED_GLOBAL T* array, Run run) {
-    if (is_one_access<T, BYTES>(array, run))
-        return *reinterpret_cast<const STRIDED_GLOBAL Pack<T, BYTES>*>(array + run.offset);
-    Pack<T, BYTES> pack;
-    for (int i = 0; i < Pack<T, BYTES>::LANES; ++i)
-        pack.lane[i] = i < run.length ? array[run.offset + i * run.stride] : T(0);
+template <int LANES, typename T>
+PORTABLE Pack<T, LANES> repeated(T value) {
+    Pack<T, LANES> pack;
+    for (int i = 0; i < LANES; ++i) pack.lane[i] = value;
     return pack;
 }
 
-template <typename T, int BYTES>
-STRIDED_FUNCTION void store(STRIDED_GLOBAL T* array, Run run, Pack<T, BYTES> pack) {
-    if (is_one_access<T, BYTES>(array, run)) {
-        *reinterpret_cast<STRIDED_GLOBAL Pack<T, BYTES>*>(array + run.offset) = pack;
+// A pack as whole registers. A GPU's compiler would give each narrow lane a register of its own as soon as it is loaded,
+// and so wait for one load before it starts the next.
+template <typename T, int LANES, bool AS_WORDS = !ON_CPU && (sizeof(T) < 4) && LANES * sizeof(T) % 4 == 0>
+struct Held {
+    Pack<T, LANES> bits;
+
+    static PORTABLE Held of(Pack<T, LANES> pack) { return Held{pack}; }
+    PORTABLE Pack<T, LANES> unpacked() const { return bits; }
+};
+
+template <typename T, int LANES>
+struct Held<T, LANES, true> {
+    typedef Pack<uint32_t, LANES * sizeof(T) / 4> Words;
+    union FromLanes { Pack<T, LANES> lanes; Words words; };
+    union FromWords { Words words; Pack<T, LANES> lanes; };
+    Words bits;
+
+    static PORTABLE Held of(Pack<T, LANES> pack) { return Held{FromLanes{pack}.words}; }
+    PORTABLE Pack<T, LANES> unpacked() const { return FromWords{bits}.lanes; }
+};
+
+// Lanes past the end of the run are the filler.
+template <int LANES, typename T>
+PORTABLE Held<T, LANES> fetch(const GLOBAL T* array, Run run, T filler = T()) {
+    if (is_one_access<LANES>(array, run)) return *reinterpret_cast<const GLOBAL Held<T, LANES>*>(array + run.offset);
+    if (run.length == LANES && run.stride == 0) return Held<T, LANES>::of(repeated<LANES>(array[run.offset]));
+    Pack<T, LANES> pack;
+    const GLOBAL T* next = array + run.offset;
+    if (run.length == LANES) {
+        for (int i = 0; i < LANES; ++i, next += run.stride) pack.lane[i] = *next;
+    } else {
+        for (int i = 0; i < LANES; ++i, next += run.stride) pack.lane[i] = i < run.length ? *next : filler;
+    }
+    return Held<T, LANES>::of(pack);
+}
+
+template <int LANES, typename T>
+PORTABLE Pack<T, LANES> load(const GLOBAL T* array, Run run, T filler = T()) {
+    return fetch<LANES>(array, run, filler).unpacked();
+}
+
+template <int LANES, typename T>
+PORTABLE void store(GLOBAL T* array, Run run, Pack<T, LANES> pack) {
+    if (is_one_access<LANES>(array, run)) {
+        *reinterpret_cast<GLOBAL Pack<T, LANES>*>(array + run.offset) = pack;
         return;
     }
-    for (int i = 0; i < Pack<T, BYTES>::LANES; ++i)
-        if (i < run.length) array[run.offset + i * run.stride] = pack.lane[i];
+    GLOBAL T* next = array + run.offset;
+    for (int i = 0; i < LANES; ++i, next += run.stride)
+        if (i < run.length) *next = pack.lane[i];
 }

@@ -162,6 +162,7 @@ def test_fast_and_precise_functions(device):
             want = rounded(reference(x), FLOAT)
             cases.add(f"fast::{function}(x)", want, ulps=3 + 2 * (limit - 1), where=np.abs(x) <= limit - 0.5)
     cases.add("fast::exp(x)", np.float32(0), where=x < -200)
+    cases.add("fast::exp2(x)", np.float32(0), where=x < -127)
     normal = np.isfinite(x) & (x >= 2.0**-126)
     cases.add("fast::log(x)", rounded(np.log(x), FLOAT), ulps=3, atol=2.0**-21, where=normal)
     cases.add("fast::log2(x)", rounded(np.log2(x), FLOAT), ulps=2, atol=2.0**-22, where=normal)

@@ -51,6 +51,7 @@ class CudaDevice(base.Device):
         capability = 10 * attribute(75) + attribute(76)
         self.features = frozenset({"float16", "bfloat16", "float64", "inline_ptx", "tensor_cores"})
         self.features |= {feature for feature, number in _FEATURE_ATTRIBUTES.items() if attribute(number)}
+        self.features |= {"wgmma"} if capability == 90 else set()  # later cards lack it
         # The `a` unlocks Hopper's own instructions.
         self.compiler = CudaCompiler(f"sm_{capability}{'a' * (capability == 90)}")
         self.queues = {}

@@ -6,13 +6,25 @@
 
 namespace __kk_metal::metal {
 
+namespace __detail {
+// One instruction, where keeping a subnormal result takes four.
+__KK_METAL_FUNCTION float __flushing_exp2(float x) {
+#ifdef __KERNELKIT_CPU__
+    return x < -126.0f ? 0.0f : ::exp2f(x);
+#else
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#endif
+}
+}  // namespace __detail
+
 // Each of these intrinsics is within the error that Metal allows the fast function.
 __KK_METAL_MATH_AND_FAST(divide, 2, x / y, ::__fdividef(x, y))
 __KK_METAL_MATH_AND_FAST(exp, 1, ::expf(x), ::__expf(x))
+__KK_METAL_MATH_AND_FAST(exp2, 1, ::exp2f(x), __detail::__flushing_exp2(x))
 __KK_METAL_MATH_AND_FAST(log, 1, ::logf(x), ::__logf(x))
 __KK_METAL_MATH_AND_FAST(log2, 1, ::log2f(x), ::__log2f(x))
 
-__KK_METAL_MATH(exp2, 1, ::exp2f(x))
 __KK_METAL_MATH(exp10, 1, ::exp10f(x))
 __KK_METAL_MATH(log10, 1, ::log10f(x))
 __KK_METAL_MATH(pow, 2, ::powf(x, y))

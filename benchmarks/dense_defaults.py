@@ -1,0 +1,63 @@
+"""Has kk.autotune try other tilings of the dense ops on an NVIDIA GPU. The defaults in kernelkit.ops come from this."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+from unittest import mock
+
+import torch
+
+import kernelkit as kk
+from benchmarks.dense import random
+from kernelkit import ops
+from kernelkit.ops import _calls, _elementwise, _matmul_tiles, _reducing, _rows
+
+
+def tune(label: str, module: Any, name: str, tilings: list[Any], op: Callable[..., Any], *arguments: Any) -> None:
+    default = getattr(module, name)
+    is_table = isinstance(default, dict)
+
+    @kk.autotune(
+        {"tiling": list(dict.fromkeys([next(iter(default)) if is_table else default, *tilings]))}, rtol=0.02, atol=0.02
+    )
+    def candidate(*arguments: Any, tiling: Any) -> Any:
+        _calls.forget_plans()
+        with mock.patch.object(module, name, {tiling: 1.0} if is_table else tiling):
+            return op(*arguments)
+
+    trials = candidate.tune(*arguments).trials
+    ranked = sorted(trials, key=lambda trial: trial.time or float("inf"))
+    shown = [
+        f"{tuple(each.config['tiling'])} " + (f"{each.time * 1e6:.1f}" if each.time else each.status) for each in ranked
+    ]
+    print(f"{label}, in us:", ", ".join(shown), flush=True)
+    _calls.forget_plans()
+
+
+def run() -> None:
+    kk.device("cuda")
+    x = random(16384, 4096)
+    tilings: list[Any] = [_elementwise._Tiling(*each) for each in product((16, 32), (128, 256, 512))]
+    tune("gelu", _elementwise, "_ON_A_GPU", tilings, ops.gelu, x)
+    tune("cast", _elementwise, "_ON_A_GPU", tilings, lambda x: ops.cast(x, "float32"), x)
+    tilings = [_reducing._Tiling(*each) for each in product((6, 12, 32), (8, 32), (16, 32))]
+    for axis in (None, 0, 1):
+        tune(f"sum over {axis}", _reducing, "_ON_A_GPU", tilings, lambda x, axis=axis: ops.sum(x, axis), x)
+    tilings = [
+        _rows._Tiling(*each) for each in [(2, 256, 512), (4, 128, 256), (4, 256, 512), (4, 992, 992), (8, 256, 992)]
+    ]
+    for width in (2048, 32768, 131072):
+        rows, weight = x.view(-1, width), random(width)
+        tune(f"softmax of {width}", _rows, "_ON_A_GPU", tilings, ops.softmax, rows)
+        tune(f"layer_norm of {width}", _rows, "_ON_A_GPU", tilings, ops.layer_norm, rows, weight, weight)
+    a, odd = random(4096, 4096), random(4097, 4097)
+    shapes = [(128, 256, 4, 1), (128, 256, 4, 2), (128, 128, 6, 1), (128, 128, 6, 2), (64, 128, 8, 1), (64, 64, 8, 1)]
+    tune("matmul", _matmul_tiles, "_HOPPER", [_matmul_tiles._Hopper(*each) for each in shapes], ops.matmul, a, a)
+    tilings = [
+        _matmul_tiles._Mma(*each) for each in [(128, 32, 3), (128, 32, 2), (128, 64, 3), (64, 16, 4), (64, 32, 3)]
+    ]
+    tune("matmul, odd", _matmul_tiles, "_MMA", tilings, ops.matmul, odd, odd)
+    with mock.patch.object(_matmul_tiles, "_suits_hopper", lambda *_: False):
+        tune("matmul without wgmma", _matmul_tiles, "_MMA", tilings, lambda a: ops.matmul(a, a), a)
+    tilings = [_matmul_tiles._Portable(*each) for each in [(128, 8), (128, 16), (64, 16)]]
+    tune("matmul, float32", _matmul_tiles, "_PORTABLE", tilings, ops.matmul, a.to(torch.float32), a.float())

@@ -1,0 +1,141 @@
+"""softmax, rms_norm and layer_norm. rows.metal is the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kernelkit import empty, strided
+from kernelkit.ops import _sources
+from kernelkit.ops._calls import Arguments, Operand, forward_only
+from kernelkit.ops._dense_calls import alignment_of, result_of
+from kernelkit.ops._strided import PACK_BYTES, axes_of, count_packs, groups_for, lanes_for, merged, moves_in_packs
+
+_SIMD = 32
+_MOST_PACKS = 8  # that a thread's registers hold
+_NARROW_COLUMNS = 1 << 30  # up to this, 32 bits count them, with room to run past the end
+_ELEMENTS = {"float32": "float", "float16": "half", "bfloat16": "bfloat"}
+
+
+class _Tiling(NamedTuple):
+    packs: int  # of a thread, until its team would have more than
+    members: int  # these
+    most_members: int  # for a row that takes several chunks
+
+
+_ON_A_GPU = _Tiling(packs=4, members=256, most_members=512)
+
+
+class _Team(NamedTuple):
+    lanes: int
+    packs: int
+    members: int
+    block: int
+
+
+class _Plan(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: Any
+    kernel: Any
+    layout: tuple[Any, ...]
+    grid: tuple[int, int]
+    block: int
+
+
+def _team_on_a_gpu(width: int, lanes: int) -> _Team:
+    packs = max(-(-width // lanes), 1)
+    if packs <= _SIMD * _ON_A_GPU.packs:
+        members = min(1 << max(packs // 2 - 1, 0).bit_length(), _SIMD)
+        return _Team(lanes, -(-packs // members), members, block=128)
+    each = _ON_A_GPU.packs if packs <= _ON_A_GPU.packs * _ON_A_GPU.members else _MOST_PACKS
+    # Chunks of one length, so that the one which stays in registers is no stub.
+    chunks = -(-packs // (each * (_ON_A_GPU.most_members + _SIMD)))
+    members = -(-packs // (chunks * each * _SIMD)) * _SIMD
+    return _Team(lanes, each, members, block=members)
+
+
+def _team_on_the_cpu(width: int) -> _Team:
+    lanes = lanes_for(width, (128, 32, 8))
+    return _Team(lanes, 1, members=1, block=min(max((1 << 14) // max(width, 1), 1), 256))
+
+
+def _planned(op: str, x: Any, weight: Any, bias: Any, eps: Any, out: Any) -> _Plan:
+    arguments = Arguments(op)
+    source = arguments.array("x", x, None)
+    if not source.shape:
+        raise arguments.error("x must have an axis, but its shape is []")
+    width = arguments.sizes["N"] = source.shape[-1]
+    weights, biases = arguments.optional("weight", weight, "N"), arguments.optional("bias", bias, "N")
+    eps = arguments.epsilon("eps", eps)
+    result = result_of(arguments, out, source.shape, source.dtype.name)
+
+    rows = merged(axes_of(source.shape[:-1], source.strides[:-1], result.strides[:-1]), arrays=2, leader=0)
+    operands: list[Operand] = [source, result, weights, biases]
+    along = tuple(each.strides[-1] for each in operands)
+    on_cpu, lanes = _sources.takes_cpu_forms(arguments.device), PACK_BYTES // source.dtype.itemsize
+    if on_cpu:
+        lanes = _team_on_the_cpu(width).lanes
+    outer = [(extent, (*strides, 0, 0)) for extent, strides in rows]
+    used = [(at, array) for at, array in enumerate((x, out, weight, bias)) if at < 2 or array is not None]
+    is_adjacent = all(along[at] == 1 for at, _ in used)
+    is_aligned = on_cpu or all(
+        moves_in_packs((width, along), outer, at, operands[at].dtype.itemsize, alignment_of(array), lanes)
+        for at, array in used
+    )
+    is_tidy = is_adjacent and is_aligned and width % lanes == 0
+    span = width if is_tidy or on_cpu else width + lanes - 1  # a row may start within a pack
+    team = _team_on_the_cpu(width) if on_cpu else _team_on_a_gpu(span, lanes)
+    chunks = -(-span // (team.members * team.packs * lanes))
+
+    macros = {
+        "ON_CPU": int(on_cpu),
+        "NARROW": int(source.dtype.itemsize == 2 and not on_cpu),
+        "PACK_LANES": team.lanes,
+        "PACKS": team.packs,
+        "MEMBERS": team.members if team.members <= _SIMD else 0,
+        "ADJACENT": int(is_adjacent),
+        "TIDY": int(is_tidy),
+        "Column": "int" if width <= _NARROW_COLUMNS else "long",
+    }
+    norm = f"Norm<{_ELEMENTS[source.dtype.name]}, {str(op == 'layer_norm').lower()}>"
+    kernel = _sources.kernel_in("rows.metal", **macros).specialize(
+        Op="Softmax" if op == "softmax" else norm, T=source.dtype, Weight=weights.dtype, Bias=biases.dtype,
+        HAS_WEIGHT=weights.given, HAS_BIAS=biases.given, RANK=len(rows),
+    )  # fmt: skip
+    count = count_packs(rows, 1) if width else 0
+    groups = -(-count // (team.block // team.members))
+    layers = -(-groups // groups_for(groups or 1, team.block))
+    grid = -(-groups // (layers or 1)), layers
+    return _Plan(result.shape, result.dtype, kernel, ((rows,), count, width, chunks, *along, eps), grid, team.block)
+
+
+def _row_op(op: str) -> Callable[[Any, Any, Any, Any, Any], Any]:
+    plan_for = forward_only(op)(lambda *values: _planned(op, *values))
+
+    def call(x: Any, weight: Any, bias: Any, eps: Any, out: Any) -> Any:
+        shape, dtype, kernel, layout, grid, block = plan_for(x, weight, bias, eps, out)
+        if out is None:
+            out = empty(shape, dtype, like=x)
+        weight, bias = None if weight is None else strided(weight), None if bias is None else strided(bias)
+        kernel(strided(x), weight, bias, strided(out), layout, grid=grid, block=block)
+        return out
+
+    return call
+
+
+_softmax, _rms_norm, _layer_norm = map(_row_op, ("softmax", "rms_norm", "layer_norm"))
+
+
+def softmax(x: Any, *, out: Any = None) -> Any:
+    """exp(x) / sum(exp(x)) along the last axis. A row that is all minus infinity gives NaN."""
+    return _softmax(x, None, None, 0, out)
+
+
+def rms_norm(x: Any, weight: Any = None, eps: float = 1e-6, *, out: Any = None) -> Any:
+    """x / sqrt(mean(x * x) + eps) * weight along the last axis."""
+    return _rms_norm(x, weight, None, eps, out)
+
+
+def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *, out: Any = None) -> Any:
+    """(x - mean(x)) / sqrt(var(x) + eps) * weight + bias along the last axis."""
+    return _layer_norm(x, weight, bias, eps, out)

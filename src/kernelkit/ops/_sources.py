@@ -1,0 +1,31 @@
+"""Finds the kernels of the dense ops, and says in which form a device runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import kernelkit as kk
+from kernelkit.ops._calls import Arguments
+
+
+def takes_cpu_forms(device: Any) -> bool:
+    """The CPU can run the forms for GPUs too, slowly. Tests have it do so."""
+    return bool(device.kind == "cpu")
+
+
+@lru_cache(maxsize=512)
+def kernel_in(file: str, **macros: object) -> Any:
+    return kk.kernel(Path(__file__).with_name(file), defines=macros)
+
+
+def file_for(stem: str, dtypes: Iterable[str], arguments: Arguments) -> str:
+    if "float64" not in dtypes:
+        return f"{stem}.metal"
+    if not arguments.device.supports("float64"):
+        raise kk.UnsupportedError(
+            f"{arguments.op}: the device {arguments.device} has no float64; use float32, or arrays on the CPU"
+        )
+    return f"{stem}.cu"

@@ -1,0 +1,48 @@
+// Every elementwise op: out = Op::of(a, b), computed in Wide. An op of one input ignores b.
+#pragma once
+
+#include "numbers.h"
+
+#define ELEMENTWISE_OP(Name, COUNT, result)                                     \
+    struct Name {                                                               \
+        enum { INPUTS = COUNT };                                                \
+        template <typename T> static PORTABLE T of(T a, T b) { return result; } \
+    }
+
+ELEMENTWISE_OP(Add, 2, T(operand(a) + operand(b)));
+ELEMENTWISE_OP(Subtract, 2, T(operand(a) - operand(b)));
+ELEMENTWISE_OP(Multiply, 2, T(operand(a) * operand(b)));
+ELEMENTWISE_OP(Divide, 2, a / b);
+ELEMENTWISE_OP(SiluMul, 2, silu_of(a) * b);
+ELEMENTWISE_OP(Cast, 1, a);
+ELEMENTWISE_OP(Relu, 1, a <= 0 ? T(0) : a);
+ELEMENTWISE_OP(Gelu, 1, gelu_of(a));
+ELEMENTWISE_OP(Silu, 1, silu_of(a));
+ELEMENTWISE_OP(Sigmoid, 1, sigmoid_of(a));
+ELEMENTWISE_OP(Tanh, 1, tanh_of(a));
+ELEMENTWISE_OP(Exp, 1, exp_of(a));
+
+template <int RANK>
+struct Layout {
+    Axes<RANK, 3> axes;  // of a, b and out. An axis that is broadcast has a stride of 0
+    int64_t packs;
+    int number_at;  // 0 or 1 if the number stands for that input
+};
+
+template <typename Op, typename A, typename B, typename Wide, typename Out, int RANK, int LANES, bool SPREAD>
+PORTABLE void map_pack(const GLOBAL A* a, const GLOBAL B* b, GLOBAL Out* out, Layout<RANK> layout, Wide number,
+                       int64_t index) {
+    const Runs<3> runs = locate<LANES, SPREAD>(layout.axes, index);
+    const bool has_a = Op::INPUTS == 1 || layout.number_at != 0, has_b = Op::INPUTS == 2 && layout.number_at != 1;
+    // Both loads are under way before the first is needed.
+    const Held<A, LANES> first = has_a ? fetch<LANES>(a, runs.of[0]) : Held<A, LANES>();
+    const Held<B, LANES> second = has_b ? fetch<LANES>(b, runs.of[1]) : Held<B, LANES>();
+    const Pack<A, LANES> left = first.unpacked();
+    const Pack<B, LANES> right = second.unpacked();
+    Pack<Out, LANES> results;
+    for (int i = 0; i < LANES; ++i) {
+        const Wide x = convert<Wide>(left.lane[i]), y = convert<Wide>(right.lane[i]);
+        results.lane[i] = convert<Out>(Op::of(has_a ? x : number, has_b ? y : number));
+    }
+    store(out, runs.of[2], results);
+}

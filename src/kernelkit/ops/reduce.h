@@ -1,0 +1,114 @@
+// Every reduction, over any axes. With FACTORS it sums x times another array, which makes it the thin matmuls too.
+//
+// A team of threads shares each result. Packs lie ALONG the reduced axes or else across them, whichever is closer in
+// memory, and so do neighbouring threads:
+//
+//     along:    result 0    t0 t1 t2 t3 t0 t1 ...        across:    result    0 1 2 3 | 4 5 6 7
+//               result 1    t4 t5 t6 t7 t4 t5 ...                                t0   |   t1
+//                                                                                t2   |   t3
+//
+// Few results would leave the device idle. Their axes are then cut into parts, and a second launch joins those. The
+// order of every addition is fixed, so a result is the same on each run.
+#pragma once
+
+#include "numbers.h"
+
+#ifndef TEAMS
+#define TEAMS 1  // 0 if each thread works alone
+#endif
+
+enum { MOST_THREADS = 256, IN_FLIGHT = 4 };
+
+// The strides are those of x, the factors and out.
+template <int KEPT, int REDUCED>
+struct Layout {
+    Axes<KEPT, 3> kept;
+    Axes<REDUCED, 3> reduced;
+    int64_t results, steps;  // the packs of those two
+    int64_t parts, share;    // a part takes `share` steps
+    int64_t part_stride;     // in out
+    int64_t tasks;           // for one threadgroup each
+    uint32_t teams, members;
+};
+
+template <typename Join, typename T, typename Factor, typename Wide, typename Out, int KEPT, int REDUCED, int LANES,
+          bool ALONG, bool SPREAD, bool FACTORS>
+struct Reduction {
+    enum { RESULT_LANES = ALONG ? 1 : LANES };
+    typedef Pack<Wide, RESULT_LANES> Totals;
+
+    const GLOBAL T* x;
+    const GLOBAL Factor* factors;
+    GLOBAL Out* out;
+    Layout<KEPT, REDUCED> layout;
+    Wide identity, divisor;
+
+    PORTABLE Pack<Wide, LANES> terms(Held<T, LANES> values, Held<Factor, LANES> others) const {
+        Pack<Wide, LANES> result = convert_each<Wide>(values.unpacked());
+        const Pack<Wide, LANES> by = convert_each<Wide>(others.unpacked());
+        for (int i = 0; FACTORS && i < LANES; ++i) result.lane[i] *= by.lane[i];
+        return result;
+    }
+
+    // Joins those of IN_FLIGHT steps, a team apart, that come before `end`.
+    PORTABLE Pack<Wide, LANES> round(Runs<3> home, int64_t step, int64_t end) const {
+        Held<T, LANES> values[IN_FLIGHT];
+        Held<Factor, LANES> others[IN_FLIGHT] = {};
+#pragma unroll
+        for (int turn = 0; turn < IN_FLIGHT; ++turn, step += layout.members) {
+            Runs<3> runs = locate<ALONG ? LANES : 1, ALONG && SPREAD>(layout.reduced, step < end ? step : 0);
+            for (int i = 0; i < 2; ++i) {
+                const Run shape = ALONG ? runs.of[i] : home.of[i];
+                runs.of[i] = Run{home.of[i].offset + runs.of[i].offset, shape.stride, step < end ? shape.length : 0};
+            }
+            values[turn] = fetch<LANES>(x, runs.of[0], convert<T>(identity));
+            if (FACTORS) others[turn] = fetch<LANES>(factors, runs.of[1]);
+        }
+        Pack<Wide, LANES> joined = terms(values[0], others[0]);
+#pragma unroll
+        for (int turn = 1; turn < IN_FLIGHT; ++turn) {
+            const Pack<Wide, LANES> next = terms(values[turn], others[turn]);
+            for (int i = 0; i < LANES; ++i) joined.lane[i] = Join::of(joined.lane[i], next.lane[i]);
+        }
+        return joined;
+    }
+
+    PORTABLE Totals own_share(Runs<3> home, int64_t first, int64_t end) const {
+        Totals totals = repeated<RESULT_LANES>(identity), excess = repeated<RESULT_LANES>(Wide(0));
+        for (int64_t step = first; step < end; step += IN_FLIGHT * layout.members) {
+            const Pack<Wide, LANES> joined = round(home, step, end);
+            for (int i = 0; i < RESULT_LANES; ++i)
+                accumulate(Join(), totals.lane[i], excess.lane[i], ALONG ? fold<Join>(joined) : joined.lane[i]);
+        }
+        return totals;
+    }
+
+    // `exchange` has room for the Totals of every thread.
+    PORTABLE void run(int64_t task, uint32_t self, SHARED Wide* exchange) const {
+        const uint32_t member = ALONG ? self % layout.members : self / layout.teams;
+        const uint32_t team = ALONG ? self / layout.members : self % layout.teams;
+        const int64_t groups = layout.tasks / layout.parts, part = task / groups;
+        const int64_t result = task % groups * layout.teams + team, first = part * layout.share;
+        const bool is_there = result < layout.results;
+        const int64_t end = !is_there ? 0 : first + layout.share < layout.steps ? first + layout.share : layout.steps;
+        const Runs<3> home = locate<RESULT_LANES, !ALONG && SPREAD>(layout.kept, is_there ? result : 0);
+        Totals totals = own_share(home, first + member, end);
+#if TEAMS
+        // In each round the upper half of a team hands its totals to the lower. No slot is written twice.
+        for (uint32_t left = layout.members / 2; left > 0; left /= 2) {
+            if (member >= left && member < 2 * left)
+                for (int i = 0; i < RESULT_LANES; ++i) exchange[i * MOST_THREADS + self] = totals.lane[i];
+            BARRIER();
+            const uint32_t partner = self + left * (ALONG ? 1 : layout.teams);
+            if (member < left)
+                for (int i = 0; i < RESULT_LANES; ++i)
+                    totals.lane[i] = Join::of(totals.lane[i], exchange[i * MOST_THREADS + partner]);
+        }
+        BARRIER();
+#endif
+        if (!is_there || member) return;
+        if (Traits<Wide>::IS_FLOAT)
+            for (int i = 0; i < RESULT_LANES; ++i) totals.lane[i] /= divisor;
+        store(out + part * layout.part_stride, home.of[2], convert_each<Out>(totals));
+    }
+};
