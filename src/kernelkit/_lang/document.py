@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from kernelkit._lang.includes import Includes, header_name
+from kernelkit._lang.bundle import includes_for
+from kernelkit._lang.includes import header_name
 from kernelkit._lang.outline import KernelDeclaration, Outline
 from kernelkit._lang.preprocessor import Preprocessor
 from kernelkit._lang.source import Source
@@ -37,7 +38,7 @@ class Document:
     ) -> None:
         self._source = source
         self._defines = defines
-        self._includes = Includes(include_dirs)
+        self._includes = includes_for(source, include_dirs)
         self._preprocessor = Preprocessor(self._includes, predefined, defines)
         try:
             self._preprocessor.run(source)

@@ -90,6 +90,14 @@ class Kernel(_native.Launcher):
     if TYPE_CHECKING:
         __call__ = _launch
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernelkit._runtime.pickling import reduce_kernel
+
+        return reduce_kernel(self)
+
+    def __copy__(self) -> Kernel:
+        return self
+
     def __deepcopy__(self, memo: object) -> Kernel:
         """Itself, as with a function, so that a model which holds one can be copied."""
         return self

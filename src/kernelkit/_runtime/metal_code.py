@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kernelkit._backends import base
-from kernelkit._lang.includes import Includes, digest_of_folders
+from kernelkit._lang.bundle import includes_for
+from kernelkit._lang.includes import digest_of_folders
 from kernelkit._lang.metal.catalog import MACROS, Catalog, Interface, Request
 from kernelkit._lang.metal.vocabulary import in_metal
 from kernelkit._lang.source import Source
@@ -41,7 +42,7 @@ class MetalCode:
         if settings.options.fast_math:
             self._macros["__FAST_MATH__"] = "1"
         self._defines = {name: in_metal(text) for name, text in settings.defines.items()}
-        self._includes = Includes(settings.include_dirs)
+        self._includes = includes_for(source, settings.include_dirs)
         self._files: dict[str, str | None] = {}  # the digest of what each search for a header found
         self._catalog: Catalog | None = None
         self._locks: dict[int, threading.RLock] = {}  # by process, since a fork may inherit one that is held
@@ -83,7 +84,7 @@ class MetalCode:
             if all(_digest(self._includes.look_at(Path(path))) == digest for path, digest in files.items()):
                 self._files = files
                 return Catalog.from_json(catalog)
-            self._includes = Includes(self._settings.include_dirs)
+            self._includes = includes_for(self._source, self._settings.include_dirs)
         from kernelkit._lang.metal.listing import catalog_of
 
         catalog = catalog_of(self._graph.library)

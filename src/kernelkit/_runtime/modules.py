@@ -90,7 +90,7 @@ class Modules:
     def __init__(self, host_writes_variables: bool) -> None:
         self._host_writes = host_writes_variables
         self._loaded: weakref.WeakValueDictionary[tuple[int, str], LoadedModule] = weakref.WeakValueDictionary()
-        self._homes: dict[tuple[object, ...], base.Allocation] = {}
+        self._homes: dict[tuple[int, str, Type, bytes | None], base.Allocation] = {}
         self._lock = threading.RLock()
         self._with_homes: list[LoadedModule] = []
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import Unpack
+from typing import Any, Unpack
 
 from kernelkit._runtime import devices, specialization
 from kernelkit._runtime.array import Array
@@ -43,6 +43,14 @@ class Program:
         return find_variable(
             self._code, name, self._code.default_device() if device is None else devices.device(device)
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernelkit._runtime.pickling import reduce_program
+
+        return reduce_program(self)
+
+    def __copy__(self) -> Program:
+        return self
 
     def __deepcopy__(self, memo: object) -> Program:
         return self

@@ -79,6 +79,11 @@ class Constant(_native.Buffer):
         self._copies = {base.CPU_KEY: self._host}
         super().__init__(_native.ANY_DEVICE, None, 0, 0, host._code, 0, _native.PER_DEVICE, None, self._copies, None)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernelkit._runtime.pickling import reduce_constant
+
+        return reduce_constant(self)
+
     def _on(self, device: devices.Device) -> View:
         key = device._backend.key
         if key not in self._copies:

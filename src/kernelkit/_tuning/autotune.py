@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from kernelkit import _native
 from kernelkit._comparison.tolerance import read_tolerance
@@ -16,6 +16,7 @@ from kernelkit.errors import ArgumentError
 
 if TYPE_CHECKING:
     from kernelkit._tuning.deciding import Decider, Decision
+    from kernelkit._tuning.pickling import StandIns
     from kernelkit._tuning.report import Report
 
 
@@ -64,9 +65,22 @@ class Tuned(_native.Router):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str:
-        """By its name, as a function is pickled. That also makes it its own copy."""
-        return str(getattr(self, "__qualname__", self._name))
+    @functools.cached_property
+    def _stand_ins(self) -> StandIns:
+        from kernelkit._tuning.pickling import StandIns
+
+        return StandIns(self)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        from kernelkit._tuning.pickling import reduce
+
+        return reduce(self, int(protocol))
+
+    def __copy__(self) -> Tuned:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Tuned:
+        return self
 
     def __repr__(self) -> str:
         return f"<kernelkit tuned function {self._name}, of {self._settings.space.size:,} configurations>"

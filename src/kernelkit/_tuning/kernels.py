@@ -8,7 +8,8 @@ import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 
-from kernelkit._lang.includes import HeaderName, Includes
+from kernelkit._lang.bundle import includes_for
+from kernelkit._lang.includes import HeaderName
 from kernelkit._lang.source import Source
 from kernelkit._runtime.code import Code
 from kernelkit._runtime.kernel import Kernel
@@ -28,7 +29,7 @@ def source_digest(code: Code) -> str:
     """Of the text, and of the user's headers in whichever branch. All specialisations share it."""
     if (known := _with_headers.get(code.source)) is not None:
         return known
-    includes, sources = Includes(code.settings.include_dirs), [code.source]
+    includes, sources = includes_for(code.source, code.settings.include_dirs), [code.source]
     for source in sources:
         for opening, name in _INCLUDE.findall(source.text):
             with suppress(CompileError):  # a launch will report it

@@ -77,6 +77,9 @@ class MetalKernel:
             kind = next(theirs for ours, theirs in _AS_MLX_RAISES.items() if isinstance(error, ours))
             raise kind(f"metal_kernel {definition.name!r}: {error}") from error.__cause__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MetalKernel, (self._definition, self._device)
+
     def __deepcopy__(self, memo: object) -> MetalKernel:
         return self
 
