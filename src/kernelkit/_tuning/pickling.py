@@ -1,6 +1,6 @@
 """Pickles of tuned functions, which travel as plain functions do.
 
-`pickle` sends a function by its name. cloudpickle, which Dask and Ray use, sends one of a script or a notebook by value.
+`pickle` sends a function by its name. The cloudpickle of Dask and Ray sends one of a script or a notebook by value.
 A `__reduce__` cannot tell which of them is asking, so it hands over plain functions that stand in for the tuned one.
 """
 
