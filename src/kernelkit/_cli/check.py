@@ -31,17 +31,17 @@ def read_lint(text: str) -> tuple[str, str]:
     return name, level or "error"
 
 
-def _names(program: Program, options: Namespace, path: Path) -> dict[str, bool]:
+def kernels_in(program: Program, chosen: list[str], arch: str, path: Path) -> dict[str, bool]:
     """The kernels to report, and whether each can be compiled as it stands."""
-    if options.kernel:
-        return dict.fromkeys(options.kernel, True)
+    if chosen:
+        return dict.fromkeys(chosen, True)
     is_header = path.suffix.lower() in (".cuh", ".h", ".hpp")
     if program._code.settings.language != "cuda":
         if not program.names and not is_header:
             raise kk.KernelNotFound(f"{path} defines no kernel function")
         recipes = {name: program._code.recipe(Selection(name)) for name in program.names}
         return {name: recipe.open_signature() is None for name, recipe in recipes.items()}
-    compiler = targets.compiler_for(options.arch)
+    compiler = targets.compiler_for(arch)
     document = program._code.document(compiler)
     # Finds the errors of a file that has only templates or helpers, too.
     cache.build(compiler, document.unit(document.plain_kernels), program._code.settings.options)
@@ -71,7 +71,7 @@ def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
             defines=defines_in(options),
             include_dirs=options.include_dirs,
         )
-        names = _names(program, options, path)
+        names = kernels_in(program, options.kernel, options.arch, path)
     except kk.Error as error:
         return {"file": str(path), "kernels": [], "errors": [_describe_error(error)]}
     for name, concrete in names.items():

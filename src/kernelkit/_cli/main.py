@@ -17,6 +17,12 @@ def _selftest(options: argparse.Namespace) -> bool:
     return selftest.run(options.device)
 
 
+def _compile(options: argparse.Namespace) -> bool:
+    from kernelkit._cli import compile  # it imports all that a launch needs
+
+    return compile.run(options)
+
+
 def _tune(options: argparse.Namespace) -> bool:
     from kernelkit._cli import tune  # it imports NumPy, which most commands can do without
 
@@ -49,6 +55,13 @@ def _add_preprocessor_options(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_source_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--kernel", action="append", default=[], metavar="NAME", help="only this kernel or instance")
+    _add_preprocessor_options(command)
+    command.add_argument("--language", choices=["cuda", "metal", "ptx"], help="where the suffix does not tell")
+    command.add_argument("--signature", metavar="DECLARATIONS", help="of the kernels of a PTX file, in C")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kernelkit", description=kk.__doc__)
     parser.add_argument("--version", action="version", version=f"kernelkit {kk.__version__}")
@@ -67,10 +80,7 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("check", help="compile files, with no GPU, and show signatures and resources")
     command.add_argument("files", nargs="+", type=Path, metavar="FILE")
     command.add_argument("--arch", default="sm_90", help="an architecture, or a device such as cpu (default: sm_90)")
-    command.add_argument("--kernel", action="append", default=[], metavar="NAME", help="only this kernel or instance")
-    _add_preprocessor_options(command)
-    command.add_argument("--language", choices=["cuda", "metal", "ptx"], help="where the suffix does not tell")
-    command.add_argument("--signature", metavar="DECLARATIONS", help="of the kernels of a PTX file, in C")
+    _add_source_options(command)
     command.add_argument(
         "--lint",
         action="append",
@@ -82,6 +92,19 @@ def _parser() -> argparse.ArgumentParser:
     )
     command.add_argument("--json", action="store_true", help="print JSON instead of a table")
     command.set_defaults(run=check.run)
+
+    command = commands.add_parser("compile", help="fill the cache ahead of time, with no GPU")
+    command.add_argument("files", nargs="+", type=Path, metavar="FILE", help="source, or a .py script that launches")
+    command.add_argument(
+        "--arch",
+        action="append",
+        default=[],
+        dest="architectures",
+        metavar="NAME",
+        help="an architecture, or a device such as cpu; may be repeated (default: the devices present)",
+    )
+    _add_source_options(command)
+    command.set_defaults(run=_compile)
 
     command = commands.add_parser("translate", help="print the CUDA C++ that a Metal file becomes")
     command.add_argument("file", type=Path, metavar="FILE")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -31,6 +31,9 @@ from kernelkit._runtime.wrappers import Constant, Pointer
 from kernelkit.errors import ArgumentError, DeviceError, UnsupportedError
 
 _Variant = tuple[devices.Device, tuple[tuple[str, str], ...], bool]  # the deduced types, and whether it is sanitized
+
+# `kernelkit compile` hears here of each instance that a launch needs, with its deduced types.
+build_listeners: list[Callable[[Recipe, base.Compiler, Mapping[str, str]], None]] = []
 
 
 @dataclass(frozen=True)
@@ -163,6 +166,8 @@ class Instances:
 
 def _launchable(recipe: Recipe, variant: _Variant, compiler: base.Compiler, may_overlap: bool) -> Build:
     device, deduced, is_sanitized = variant
+    for listener in build_listeners:
+        listener(recipe, compiler, dict(deduced))
     build = recipe.build(compiler, dict(deduced), may_overlap)
     build.check_supported(compiler.target if is_sanitized else device._backend.spec)
     if unset := build.unit.metal and build.unit.metal.unset_constants:

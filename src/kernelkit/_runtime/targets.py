@@ -24,6 +24,13 @@ def compiler_for(target: str | devices.Device | None) -> base.Compiler:
     return devices.device(target)._backend.compiler
 
 
+def of_card(name: str) -> str:
+    """What a launch on a card of this architecture compiles for. A device's name stays as it is."""
+    from kernelkit._backends.cuda.compiler import target_of_card
+
+    return target_of_card(name)
+
+
 def compilers_for_signatures() -> list[base.Compiler]:
     """Quickest first. Neither opens a driver."""
     return [_for_architecture("sm_90a"), devices.host()._backend.compiler]

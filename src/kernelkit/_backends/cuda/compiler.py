@@ -26,6 +26,11 @@ _VERSIONED_HEADERS = ("cuda_fp16.hpp", "cuda_runtime_api.h", "crt/mma.hpp", "cud
 _REGISTERS_PER_QUARTER = 16384  # of a multiprocessor; a block's warps are dealt evenly to its four
 
 
+def target_of_card(architecture: str) -> str:
+    """Hopper cards get the instructions that only they have."""
+    return "sm_90a" if architecture == "sm_90" else architecture
+
+
 def _nvidia_headers(unit: Unit) -> set[str]:
     foreign = (name for name in unit.system_headers if not is_metal_header(name))
     return {name for name in foreign if not (INCLUDE_DIRECTORY / "std" / name).is_file()}

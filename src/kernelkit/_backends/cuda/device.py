@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._backends.cuda.allocator import CudaAllocator
-from kernelkit._backends.cuda.compiler import CudaCompiler
+from kernelkit._backends.cuda.compiler import CudaCompiler, target_of_card
 from kernelkit._backends.cuda.context import Context
 from kernelkit._backends.cuda.driver import INHERITED_BY_FORK, NO_DEVICE, Driver, open_driver
 from kernelkit._backends.cuda.module import CudaModule
@@ -52,7 +52,7 @@ class CudaDevice(base.Device):
         self.features = frozenset({"float16", "bfloat16", "float64", "inline_ptx", "tensor_cores"})
         self.features |= {feature for feature, number in _FEATURE_ATTRIBUTES.items() if attribute(number)}
         # The `a` unlocks Hopper's own instructions.
-        self.compiler = CudaCompiler(f"sm_{capability}{'a' * (capability == 90)}")
+        self.compiler = CudaCompiler(target_of_card(f"sm_{capability}"))
         self.queues = {}
         self._own_queues: dict[int, CudaQueue] = {}
         self._context = Context(driver, ordinal, handle)
