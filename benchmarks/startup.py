@@ -1,5 +1,6 @@
-"""From a new process to the first result on the GPU, with a warm cache."""
+"""The time of the import; and from a new process to the first result on the GPU, with a warm cache."""
 
+import os
 import subprocess
 import sys
 import time
@@ -42,7 +43,20 @@ def until_first_result(script: str) -> float:
     return elapsed
 
 
+def import_time(modules: str) -> float:
+    """Taken inside the process, since the interpreter's own start would bring any ratio nearer to 1."""
+    script = f"import time; started = time.perf_counter(); import {modules}; print(time.perf_counter() - started)"
+    # An installed package has its bytecode.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return float(subprocess.check_output([sys.executable, "-c", script], env=environment))
+
+
 def run() -> None:
+    rounds = [[import_time(modules) for modules in ("kernelkit", "kernelkit, numpy", "numpy")] for _ in range(22)]
+    alone, both, numpy = map(median, zip(*rounds[1:], strict=True))
+    report("import kernelkit", alone, "import numpy", numpy, 1.4)
+    report("the same, and then NumPy", both, "import numpy", numpy)
+
     kk.device("cuda")
     scripts = OURS, f"import numpy{OURS}", CUPY, FLOOR
     rounds = [[until_first_result(script) for script in scripts] for _ in range(8)]
