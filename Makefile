@@ -5,7 +5,7 @@ NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/*/*.*) $(wi
     src/kernelkit/include/cpu/sanitizer/cells.h
 BUILT_IN_TESTS := $(wildcard $(addprefix tests/conformance/metal/test_,atomistic* causal_conv* equal_and* recurrent*))
 
-.PHONY: demo test lint test-arm64 test-sanitized benchmark
+.PHONY: demo test lint test-arm64 test-sanitized test-packages benchmark
 
 demo: .venv/installed
 	$(BIN)/kernelkit demo
@@ -27,6 +27,9 @@ test-arm64: .venv/tools
 test-sanitized: .venv/tools
 	scripts/test_sanitized.sh thread
 	scripts/test_sanitized.sh address
+
+test-packages:
+	PYTHON=$(PYTHON) scripts/check_packages.sh
 
 benchmark: .venv/tools
 	$(BIN)/python -m benchmarks $(NAMES)
