@@ -24,6 +24,12 @@ def launch(kernel, x):
     return out[0], os.getpid()
 
 
+@kk.autotune({"factor": [3, 2]}, reference=lambda x: 2 * x)
+def twice(x, *, factor):
+    """Of `__main__`, which on a worker of another machine is another module."""
+    return factor * x
+
+
 def check_that_work_travels(call):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -42,6 +48,7 @@ def check_that_work_travels(call):
     assert [value for value, _ in results] == [42, 46, 38]
     assert os.getpid() not in [process for _, process in results]
     assert call(lambda function: function(np.ones(1, np.float32)), tuned) == 45
+    assert call(lambda x: twice(x), np.ones(1)) == call(lambda function: function(np.ones(1)), twice) == 2
     assert kk.cache.info().compiles == before
     with pytest.raises(kk.CompileError, match="oops") as caught:
         call(launch, kk.kernel("\n__global__ void f(float* out, const float* x) { oops; }"), two)
@@ -61,6 +68,7 @@ def check_that_all_listen_on_loopback():
 def on_dask():
     with runpy.run_path(str(EXAMPLES / "dask_cluster.py"))["local_cluster"]() as client:
         check_that_all_listen_on_loopback()
+        assert client.submit(twice, np.ones(1)).result() == 2
         check_that_work_travels(lambda function, *arguments: client.submit(function, *arguments).result())
 
 

@@ -94,8 +94,10 @@ def _builds(instance: _Instance, compiler: base.Compiler) -> Iterator[Build]:
 
 def _check_stored(keys: set[str]) -> None:
     """A launch gets by without the cache, but here it is the whole purpose."""
-    disk = DiskCache(cache.directory())
-    if missing := [key for key in keys if disk.read(key) is None]:
+    disk, missing = DiskCache(cache.directory()), keys
+    with suppress(OSError):
+        missing = {key for key in keys if disk.read(key) is None}
+    if missing:
         raise kk.Error(
             f"{len(missing)} of {len(keys)} entries are not in {cache.directory()}; "
             "KERNELKIT_CACHE_DIR must name a folder of your own, and KERNELKIT_CACHE_SIZE must leave room"
