@@ -40,14 +40,15 @@ def run() -> None:
     tilings: list[Any] = [_elementwise._Tiling(*each) for each in product((16, 32), (128, 256, 512))]
     tune("gelu", _elementwise, "_ON_A_GPU", tilings, ops.gelu, x)
     tune("cast", _elementwise, "_ON_A_GPU", tilings, lambda x: ops.cast(x, "float32"), x)
-    tilings = [_reducing._Tiling(*each) for each in product((6, 12, 32), (8, 32), (16, 32))]
+    tilings = [
+        _reducing._Tiling(*each)
+        for each in [(32, 6, 8, 32), (12, 12, 8, 16), (6, 3, 8, 16), (32, 6, 32, 16), (64, 32, 8, 16)]
+    ]
     for axis in (None, 0, 1):
         tune(f"sum over {axis}", _reducing, "_ON_A_GPU", tilings, lambda x, axis=axis: ops.sum(x, axis), x)
-    tilings = [
-        _rows._Tiling(*each) for each in [(2, 256, 512), (4, 128, 256), (4, 256, 512), (4, 992, 992), (8, 256, 992)]
-    ]
-    for width in (2048, 32768, 131072):
-        rows, weight = x.view(-1, width), random(width)
+    tilings = [_rows._Tiling(*each) for each in [(4, 2, 256), (4, 4, 512), (8, 4, 128), (8, 8, 256)]]
+    for width in (1025, 2047, 8192):
+        rows, weight = x.view(-1)[: x.numel() // width * width].view(-1, width), random(width)
         tune(f"softmax of {width}", _rows, "_ON_A_GPU", tilings, ops.softmax, rows)
         tune(f"layer_norm of {width}", _rows, "_ON_A_GPU", tilings, ops.layer_norm, rows, weight, weight)
     a, odd = random(4096, 4096), random(4097, 4097)
@@ -56,8 +57,8 @@ def run() -> None:
     tilings = [
         _matmul_tiles._Mma(*each) for each in [(128, 32, 3), (128, 32, 2), (128, 64, 3), (64, 16, 4), (64, 32, 3)]
     ]
-    tune("matmul, odd", _matmul_tiles, "_MMA", tilings, ops.matmul, odd, odd)
-    with mock.patch.object(_matmul_tiles, "_suits_hopper", lambda *_: False):
+    with mock.patch.object(_matmul_tiles, "_has_wgmma", lambda *_: False):
         tune("matmul without wgmma", _matmul_tiles, "_MMA", tilings, lambda a: ops.matmul(a, a), a)
+        tune("the same, odd", _matmul_tiles, "_MMA", tilings, ops.matmul, odd, odd)
     tilings = [_matmul_tiles._Portable(*each) for each in [(128, 8), (128, 16), (64, 16)]]
     tune("matmul, float32", _matmul_tiles, "_PORTABLE", tilings, ops.matmul, a.to(torch.float32), a.float())

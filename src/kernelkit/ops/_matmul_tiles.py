@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from kernelkit import readonly, strided, tensor_map
+from kernelkit import UnsupportedError, readonly, strided, tensor_map
 from kernelkit.ops import _sources
 from kernelkit.ops._calls import Arguments
 from kernelkit.ops._chunked import has_tensor_cores
@@ -38,11 +38,21 @@ class _Hopper(NamedTuple):
     STAGES: int
     CLUSTER: int
 
+    @property
+    def shared_bytes(self) -> int:
+        return self.STAGES * ((self.ROWS + self.COLUMNS) // _SLAB * _SLAB_BYTES + 16) + self.ROWS // 16 * _STAGING_BYTES
+
 
 # Each with its speed on a large product, as a share of the first one's.
-_PORTABLE = {_Portable(128, 8): 1.0, _Portable(64, 16): 0.7}
-_MMA = {_Mma(128, 32, 3): 1.0, _Mma(64, 16, 4): 0.6}
-_HOPPER = {_Hopper(128, 256, 4, 2): 1.0, _Hopper(128, 128, 6, 1): 0.8, _Hopper(64, 64, 8, 1): 0.4}
+_PORTABLE = {_Portable(128, 16): 1.0, _Portable(128, 8): 0.93, _Portable(64, 16): 0.71}
+_MMA = {_Mma(128, 64, 3): 1.0, _Mma(64, 16, 4): 0.62}
+_HOPPER = {
+    _Hopper(128, 256, 4, 2): 1.0,
+    _Hopper(128, 256, 4, 1): 0.97,
+    _Hopper(128, 128, 6, 2): 0.87,
+    _Hopper(64, 64, 8, 1): 0.38,
+}
+_HOPPER_ODD = _Hopper(128, 256, 4, 1)
 
 
 class Lines(NamedTuple):
@@ -91,6 +101,9 @@ class Product(NamedTuple):
         strides = [pitch, *(strides[at] for extent, strides in self.batch if extent > 1)]
         return step == 1 and math.gcd(alignment, *(stride * dtype.itemsize for stride in strides)) % size == 0
 
+    def alignments(self) -> dict[str, bool]:
+        return {"A_ALIGNED": self.is_aligned(0, PACK_BYTES), "B_ALIGNED": self.is_aligned(1, PACK_BYTES)}
+
     def orders(self) -> dict[str, bool]:
         return {"A_ALONG_INNER": self.a.lines.along_inner, "B_ALONG_INNER": self.b.lines.along_inner}
 
@@ -115,8 +128,11 @@ def _on_the_cpu(product: Product) -> Run:
     return _launching(kernel, product.argument(tiles), groups_for(tiles, 1), 1)
 
 
-def _portably(product: Product, cores: int) -> Run:
-    tiling = min(_PORTABLE, key=lambda each: _cost(product, each.SIDE, each.SIDE, _PORTABLE[each], cores))
+def _portably(product: Product, limits: Any) -> Run:
+    fitting = [each for each in _PORTABLE if 16 * each.DEPTH * (each.SIDE + 4) <= limits.max_shared_bytes]
+    tiling = min(
+        fitting, key=lambda each: _cost(product, each.SIDE, each.SIDE, _PORTABLE[each], limits.multiprocessors)
+    )
     is_tidy = all(product.is_aligned(at, 4 * each.dtype.itemsize) for at, each in enumerate((product.a, product.b)))
     kernel = _sources.kernel_in("matmul.metal", **tiling._asdict()).specialize(
         A=product.a.dtype,
@@ -134,9 +150,8 @@ def _with_mma(product: Product, cores: int) -> Run:
     side, warp_rows, stages = tiling = min(
         _MMA, key=lambda each: _cost(product, each.SIDE, each.SIDE, _MMA[each], cores)
     )
-    aligned = {"A_ALIGNED": product.is_aligned(0, PACK_BYTES), "B_ALIGNED": product.is_aligned(1, PACK_BYTES)}
     kernel = _sources.kernel_in("matmul_mma.cu", **tiling._asdict()).specialize(
-        T=product.dtype, **product.orders(), **aligned, RANK=len(product.batch)
+        T=product.dtype, **product.orders(), **product.alignments(), RANK=len(product.batch)
     )
     tiles, block = product.tiles(side, side), 32 * (side // _SLAB) * (side // warp_rows)
     shared = stages * 2 * (side // _SLAB) * _SLAB_BYTES
@@ -151,24 +166,24 @@ def _mapped(product: Product, at: int) -> tuple[tuple[int, ...], tuple[int, ...]
     return shape, (*(strides[at] for _, strides in product.batch), lines.step_and_pitch[1], 1)
 
 
-def _suits_hopper(device: Any, product: Product) -> bool:
-    if not device.supports("wgmma") or len(product.batch) > 2:
+def _has_maps(product: Product) -> bool:
+    if len(product.batch) > 2:
         return False
     maps = [_mapped(product, at) for at in range(2)]
     in_range = all(max(shape) <= _MOST_COORDINATE and min(strides) >= 0 for shape, strides in maps)
-    return in_range and product.is_aligned(0, PACK_BYTES) and product.is_aligned(1, PACK_BYTES)
+    return in_range and all(product.alignments().values())
 
 
 def _on_hopper(product: Product, cores: int) -> Run:
     def cost(each: _Hopper) -> float:
         return _cost(product, each.ROWS * each.CLUSTER, each.COLUMNS, _HOPPER[each], cores // each.CLUSTER)
 
-    rows, columns, stages, cluster = tiling = min(_HOPPER, key=cost)
+    rows, columns, _, cluster = tiling = min(_HOPPER, key=cost)
     product = product._replace(batch=((1, (0, 0, 0)), *product.batch)[-2:])
     kernel = _sources.kernel_in("matmul_hopper.cu", **tiling._asdict()).specialize(T=product.dtype, **product.orders())
     tiles, warps = product.tiles(rows * cluster, columns), rows // 16
     argument, grid, block = product.argument(tiles), min(tiles, cores // cluster) * cluster, 32 * warps + 32
-    shared = stages * ((rows + columns) // _SLAB * _SLAB_BYTES + 16) + warps * _STAGING_BYTES
+    shared = tiling.shared_bytes
     box, (a_shape, a_strides), (b_shape, b_strides) = (1, 1, _SLAB, _SLAB), _mapped(product, 0), _mapped(product, 1)
 
     def run(a: Any, b: Any, out: Any) -> None:
@@ -179,14 +194,39 @@ def _on_hopper(product: Product, cores: int) -> Run:
     return run
 
 
+def _on_hopper_without_maps(product: Product, cores: int) -> Run:
+    kernel = _sources.kernel_in("matmul_hopper_odd.cu").specialize(
+        T=product.dtype, **product.orders(), **product.alignments(), RANK=len(product.batch)
+    )
+    tiles = product.tiles(*_HOPPER_ODD[:2])
+    return _launching(kernel, product.argument(tiles), min(tiles, cores), 512, _HOPPER_ODD.shared_bytes)
+
+
+def _has_wgmma(device: Any) -> bool:
+    return bool(device.supports("wgmma"))
+
+
+def _on_tensor_cores(device: Any, product: Product) -> Run:
+    cores, has_maps = device.limits.multiprocessors, _has_maps(product)
+    if not _has_wgmma(device) or not (has_maps or 3 * product.tiles(*_HOPPER_ODD[:2]) >= cores):
+        return _with_mma(product, cores)
+    fastest = (_on_hopper if has_maps else _on_hopper_without_maps)(product, cores)
+
+    def run(a: Any, b: Any, out: Any) -> None:
+        try:
+            fastest(a, b, out)
+        except UnsupportedError:  # the sanitizer has mma.cuh, but not Hopper's own instructions
+            _with_mma(product, cores)(a, b, out)
+
+    return run
+
+
 def planned(arguments: Arguments, product: Product) -> Run:
     device = arguments.device
     if _sources.takes_cpu_forms(device):
         return _on_the_cpu(product)
     if product.dtype.itemsize == 2 and has_tensor_cores(device):
-        if _suits_hopper(device, product):
-            return _on_hopper(product, device.limits.multiprocessors)
         if all(each.lines.step_and_pitch[0] == 1 for each in (product.a, product.b)):
-            return _with_mma(product, device.limits.multiprocessors)
+            return _on_tensor_cores(device, product)
         _log.info("matmul does without the tensor cores: they need a contiguous axis in each operand")
-    return _portably(product, device.limits.multiprocessors)
+    return _portably(product, device.limits)

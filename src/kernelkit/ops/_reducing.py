@@ -17,12 +17,13 @@ _CPU_ELEMENTS = 1 << 15  # that are worth a task of their own
 
 
 class _Tiling(NamedTuple):
-    blocks_per_core: int  # to aim for
+    blocks_along: int  # for each core, where packs lie along
+    blocks_across: int
     least_steps: int  # of a thread, before a team grows or the axes are cut into more parts
     width: int  # the teams side by side, where packs lie across
 
 
-_ON_A_GPU = _Tiling(blocks_per_core=32, least_steps=8, width=32)
+_ON_A_GPU = _Tiling(blocks_along=32, blocks_across=6, least_steps=8, width=16)
 
 
 class Input(NamedTuple):
@@ -59,11 +60,12 @@ def _power_of_two(least: int) -> int:
 
 
 def _on_a_gpu(cores: int, results: int, steps: int, along: bool, may_cut: bool) -> _Division:
-    blocks, least_steps, width = _ON_A_GPU
+    blocks_along, blocks_across, least_steps, width = _ON_A_GPU
+    blocks = blocks_along if along else blocks_across
     # Few results get larger teams, and then parts.
     wanted = min(cores * _BLOCK * 8 // max(results, 1), steps)
     if along:
-        members = max(steps // least_steps, min(steps, 8), wanted)
+        members = max(steps // (2 * least_steps) + 1, min(steps, 8), wanted)
     else:
         members = min(max(steps // least_steps, wanted), _BLOCK // min(_power_of_two(results), width if may_cut else 8))
     members = min(_power_of_two(members), _BLOCK)

@@ -12,18 +12,20 @@ from kernelkit.ops._dense_calls import alignment_of, result_of
 from kernelkit.ops._strided import PACK_BYTES, axes_of, count_packs, groups_for, lanes_for, merged, moves_in_packs
 
 _SIMD = 32
+_MOST_MEMBERS = 1024
+_RESERVED_BYTES = 2048  # of threadgroup memory, for the exchange and the driver
 _MOST_PACKS = 8  # that a thread's registers hold
 _NARROW_COLUMNS = 1 << 30  # up to this, 32 bits count them, with room to run past the end
 _ELEMENTS = {"float32": "float", "float16": "half", "bfloat16": "bfloat"}
 
 
 class _Tiling(NamedTuple):
-    packs: int  # of a thread, until its team would have more than
+    simd_packs: int  # of a thread, up to which a SIMD group takes a row by itself
+    packs: int  # of a thread in a larger team, until that would have more than
     members: int  # these
-    most_members: int  # for a row that takes several chunks
 
 
-_ON_A_GPU = _Tiling(packs=4, members=256, most_members=512)
+_ON_A_GPU = _Tiling(simd_packs=6, packs=4, members=256)
 
 
 class _Team(NamedTuple):
@@ -40,17 +42,21 @@ class _Plan(NamedTuple):
     layout: tuple[Any, ...]
     grid: tuple[int, int]
     block: int
+    shared: int
 
 
-def _team_on_a_gpu(width: int, lanes: int) -> _Team:
+def _team_on_a_gpu(width: int, lanes: int, room: int) -> _Team:
     packs = max(-(-width // lanes), 1)
-    if packs <= _SIMD * _ON_A_GPU.packs:
+    if packs <= _SIMD * _ON_A_GPU.simd_packs:
         members = min(1 << max(packs // 2 - 1, 0).bit_length(), _SIMD)
         return _Team(lanes, -(-packs // members), members, block=128)
     each = _ON_A_GPU.packs if packs <= _ON_A_GPU.packs * _ON_A_GPU.members else _MOST_PACKS
-    # Chunks of one length, so that the one which stays in registers is no stub.
-    chunks = -(-packs // (each * (_ON_A_GPU.most_members + _SIMD)))
-    members = -(-packs // (chunks * each * _SIMD)) * _SIMD
+    # Two teams on a core hide each other's waits, which is worth less than holding the whole row.
+    for most, share in ((_MOST_MEMBERS // 2, room // 2), (_MOST_MEMBERS, room)):
+        chunks = -(-packs // (each * most))
+        members = -(-packs // (chunks * each * _SIMD)) * _SIMD
+        if (chunks - 1) * members * each * PACK_BYTES <= share:
+            break
     return _Team(lanes, each, members, block=members)
 
 
@@ -84,8 +90,11 @@ def _planned(op: str, x: Any, weight: Any, bias: Any, eps: Any, out: Any) -> _Pl
     )
     is_tidy = is_adjacent and is_aligned and width % lanes == 0
     span = width if is_tidy or on_cpu else width + lanes - 1  # a row may start within a pack
-    team = _team_on_the_cpu(width) if on_cpu else _team_on_a_gpu(span, lanes)
+    room = 0 if on_cpu else arguments.device.limits.max_shared_bytes - _RESERVED_BYTES
+    team = _team_on_the_cpu(width) if on_cpu else _team_on_a_gpu(span, lanes, room)
     chunks = -(-span // (team.members * team.packs * lanes))
+    chunk_bytes = team.members * team.packs * PACK_BYTES
+    stashed = max(min(chunks - 1, room // chunk_bytes), 0)
 
     macros = {
         "ON_CPU": int(on_cpu),
@@ -95,6 +104,7 @@ def _planned(op: str, x: Any, weight: Any, bias: Any, eps: Any, out: Any) -> _Pl
         "MEMBERS": team.members if team.members <= _SIMD else 0,
         "ADJACENT": int(is_adjacent),
         "TIDY": int(is_tidy),
+        "LONG_ROWS": int(chunks > 1),
         "Column": "int" if width <= _NARROW_COLUMNS else "long",
     }
     norm = f"Norm<{_ELEMENTS[source.dtype.name]}, {str(op == 'layer_norm').lower()}>"
@@ -106,18 +116,26 @@ def _planned(op: str, x: Any, weight: Any, bias: Any, eps: Any, out: Any) -> _Pl
     groups = -(-count // (team.block // team.members))
     layers = -(-groups // groups_for(groups or 1, team.block))
     grid = -(-groups // (layers or 1)), layers
-    return _Plan(result.shape, result.dtype, kernel, ((rows,), count, width, chunks, *along, eps), grid, team.block)
+    return _Plan(
+        result.shape,
+        result.dtype,
+        kernel,
+        ((rows,), count, width, chunks, stashed, *along, eps),
+        grid,
+        team.block,
+        max(stashed * chunk_bytes, PACK_BYTES),
+    )
 
 
 def _row_op(op: str) -> Callable[[Any, Any, Any, Any, Any], Any]:
     plan_for = forward_only(op)(lambda *values: _planned(op, *values))
 
     def call(x: Any, weight: Any, bias: Any, eps: Any, out: Any) -> Any:
-        shape, dtype, kernel, layout, grid, block = plan_for(x, weight, bias, eps, out)
+        shape, dtype, kernel, layout, grid, block, shared = plan_for(x, weight, bias, eps, out)
         if out is None:
             out = empty(shape, dtype, like=x)
         weight, bias = None if weight is None else strided(weight), None if bias is None else strided(bias)
-        kernel(strided(x), weight, bias, strided(out), layout, grid=grid, block=block)
+        kernel(strided(x), weight, bias, strided(out), layout, grid=grid, block=block, shared=shared)
         return out
 
     return call

@@ -35,8 +35,8 @@ PORTABLE void map_pack(const GLOBAL A* a, const GLOBAL B* b, GLOBAL Out* out, La
     const Runs<3> runs = locate<LANES, SPREAD>(layout.axes, index);
     const bool has_a = Op::INPUTS == 1 || layout.number_at != 0, has_b = Op::INPUTS == 2 && layout.number_at != 1;
     // Both loads are under way before the first is needed.
-    const Held<A, LANES> first = has_a ? fetch<LANES>(a, runs.of[0]) : Held<A, LANES>();
-    const Held<B, LANES> second = has_b ? fetch<LANES>(b, runs.of[1]) : Held<B, LANES>();
+    const Held<A, LANES, SPREAD> first = has_a ? fetch<LANES, SPREAD>(a, runs.of[0]) : Held<A, LANES, SPREAD>();
+    const Held<B, LANES, SPREAD> second = has_b ? fetch<LANES, SPREAD>(b, runs.of[1]) : Held<B, LANES, SPREAD>();
     const Pack<A, LANES> left = first.unpacked();
     const Pack<B, LANES> right = second.unpacked();
     Pack<Out, LANES> results;

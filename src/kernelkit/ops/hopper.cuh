@@ -1,4 +1,4 @@
-// The instructions of sm_90a that matmul_hopper.cu uses. Shared memory goes by its 32-bit addresses.
+// The instructions of sm_90a that the matmuls use. Shared memory goes by its 32-bit addresses.
 #pragma once
 #include <cuda.h>
 
@@ -31,6 +31,20 @@ struct Barrier {
 
 __device__ inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 __device__ inline void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// wgmma sees a thread's ordinary stores only after this.
+__device__ inline void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Four warps together give up registers, or take what others gave up.
+template <int COUNT>
+__device__ inline void shrink_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+template <int COUNT>
+__device__ inline void grow_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
 
 // Starts the copy of a box to the same place in the first BLOCKS blocks of the cluster, or with 1 to this block alone.
 // The coordinates go from the last axis to the first.
@@ -93,11 +107,11 @@ __device__ inline void pin(float (&sums)[PIECES][4]) {
 
 // Four warps start sums += a b, for a of 64 x 16 and b of 16 x 8 PIECES. Each holds 16 rows, as mma.sync would.
 template <bool A_ALONG_INNER, bool B_ALONG_INNER, int PIECES>
-__device__ inline void wgmma(const Half*, float (&sums)[PIECES][4], uint64_t a, uint64_t b) {
+__device__ inline void wgmma(const Half*, float (*sums)[4], uint64_t a, uint64_t b) {
     WGMMA_OF("f16");
 }
 
 template <bool A_ALONG_INNER, bool B_ALONG_INNER, int PIECES>
-__device__ inline void wgmma(const Bfloat*, float (&sums)[PIECES][4], uint64_t a, uint64_t b) {
+__device__ inline void wgmma(const Bfloat*, float (*sums)[4], uint64_t a, uint64_t b) {
     WGMMA_OF("bf16");
 }

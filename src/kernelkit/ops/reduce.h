@@ -43,7 +43,7 @@ struct Reduction {
     Layout<KEPT, REDUCED> layout;
     Wide identity, divisor;
 
-    PORTABLE Pack<Wide, LANES> terms(Held<T, LANES> values, Held<Factor, LANES> others) const {
+    PORTABLE Pack<Wide, LANES> terms(Held<T, LANES, SPREAD> values, Held<Factor, LANES, SPREAD> others) const {
         Pack<Wide, LANES> result = convert_each<Wide>(values.unpacked());
         const Pack<Wide, LANES> by = convert_each<Wide>(others.unpacked());
         for (int i = 0; FACTORS && i < LANES; ++i) result.lane[i] *= by.lane[i];
@@ -52,8 +52,8 @@ struct Reduction {
 
     // Joins those of IN_FLIGHT steps, a team apart, that come before `end`.
     PORTABLE Pack<Wide, LANES> round(Runs<3> home, int64_t step, int64_t end) const {
-        Held<T, LANES> values[IN_FLIGHT];
-        Held<Factor, LANES> others[IN_FLIGHT] = {};
+        Held<T, LANES, SPREAD> values[IN_FLIGHT];
+        Held<Factor, LANES, SPREAD> others[IN_FLIGHT] = {};
 #pragma unroll
         for (int turn = 0; turn < IN_FLIGHT; ++turn, step += layout.members) {
             Runs<3> runs = locate<ALONG ? LANES : 1, ALONG && SPREAD>(layout.reduced, step < end ? step : 0);
@@ -61,8 +61,8 @@ struct Reduction {
                 const Run shape = ALONG ? runs.of[i] : home.of[i];
                 runs.of[i] = Run{home.of[i].offset + runs.of[i].offset, shape.stride, step < end ? shape.length : 0};
             }
-            values[turn] = fetch<LANES>(x, runs.of[0], convert<T>(identity));
-            if (FACTORS) others[turn] = fetch<LANES>(factors, runs.of[1]);
+            values[turn] = fetch<LANES, SPREAD>(x, runs.of[0], convert<T>(identity));
+            if (FACTORS) others[turn] = fetch<LANES, SPREAD>(factors, runs.of[1]);
         }
         Pack<Wide, LANES> joined = terms(values[0], others[0]);
 #pragma unroll

@@ -15,6 +15,7 @@
 #define MEMBERS 0  // up to 32, or 0 for a whole threadgroup
 #define ADJACENT 0  // whether the elements of a row are, in every array
 #define TIDY 0     // whether they are also whole, aligned packs
+#define LONG_ROWS 0  // whether a row has several chunks
 #define Column int
 #endif
 
@@ -65,18 +66,23 @@ struct Columns {
         return TIDY || (ADJACENT && ::is_one_access<PACK_LANES>(first, Run{0, 1, PACK_LANES}));
     }
 
-    template <typename T>
+    template <bool MAY_SHIFT, typename T>
     Held<T, PACK_LANES> read(const device T* row, long stride, Column column, T filler) const {
         const long step = ADJACENT ? 1 : stride;
         const device T* first = row + column * step;
         if (has_pack(column) && is_one_access(first)) return *(const device Held<T, PACK_LANES>*)first;
+        // A weight is not aligned with a row that starts within a pack.
+        const bool can_shift = MAY_SHIFT && ADJACENT && !TIDY && !ON_CPU && sizeof(T) * PACK_LANES == 16;
+        if (can_shift && column >= PACK_LANES && has_pack(column + PACK_LANES)) {
+            const uint shift = reinterpret_cast<ulong>(first) % 16;
+            const device Granule* aligned = (const device Granule*)(first - shift / sizeof(T));
+            const union { Granule words; Held<T, PACK_LANES> held; } both = {shifted(aligned[0], aligned[1], shift)};
+            return both.held;
+        }
         Pack<T, PACK_LANES> pack = repeated<PACK_LANES>(filler);
-        if (!TIDY && has_pack(column)) {
-            for (int i = 0; i < PACK_LANES; ++i) pack.lane[i] = first[i * step];
-        } else if (!TIDY && column < width) {
+        if (!TIDY && column < width)
             for (int i = 0; i < PACK_LANES; ++i)
                 if (has(column + i)) pack.lane[i] = first[i * step];
-        }
         return Held<T, PACK_LANES>::of(pack);
     }
 
@@ -84,7 +90,7 @@ struct Columns {
     Chunk<T> read_chunk(const device T* row, long stride, Column chunk, T filler) const {
         Chunk<T> held;
 #pragma unroll
-        for (int pack = 0; pack < PACKS; ++pack) held.packs[pack] = read(row, stride, of(chunk, pack), filler);
+        for (int pack = 0; pack < PACKS; ++pack) held.packs[pack] = read<false>(row, stride, of(chunk, pack), filler);
         return held;
     }
 
@@ -98,5 +104,23 @@ struct Columns {
         }
         for (int i = 0; i < PACK_LANES; ++i)
             if (has(column + i)) first[i * step] = pack.lane[i];
+    }
+};
+
+// Room in threadgroup memory for a row's first chunks. Each member reads only what it wrote, so there is no barrier.
+template <typename T>
+struct Stash {
+    threadgroup Held<T, PACK_LANES>* own;
+    uint members;
+    Column chunks;
+
+    void put(Column chunk, const thread Chunk<T>& held) const {
+        for (int pack = 0; pack < PACKS; ++pack) own[(chunk * PACKS + pack) * members] = held.packs[pack];
+    }
+
+    Chunk<T> take(Column chunk) const {
+        Chunk<T> held;
+        for (int pack = 0; pack < PACKS; ++pack) held.packs[pack] = own[(chunk * PACKS + pack) * members];
+        return held;
     }
 };

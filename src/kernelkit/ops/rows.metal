@@ -1,7 +1,8 @@
 // softmax, rms_norm and layer_norm: measure a row, then rescale it.
 //
-// The last chunk of a row is still in registers when the measuring ends, so a row of one chunk is read only once. A
-// longer one is rescaled backwards, which finds as much of it as possible still in the cache.
+// The last chunk of a row is still in registers when the measuring ends, and the first ones are in threadgroup
+// memory. So a row that fits a core is read only once. A longer one is rescaled backwards, which finds as much of it as
+// possible still in the cache.
 //
 // An op has `padding`, an element that changes no measure; `take`, for each pack; `settle`, which joins the team's
 // measures and is false if the row has to be measured again; and `rescaled`.
@@ -84,7 +85,7 @@ struct Norm {
 template <int RANK>
 struct Layout {
     Axes<RANK, 2> rows;  // of x and out
-    long count, width, chunks;
+    long count, width, chunks, stashed_chunks;
     long x_stride, out_stride, weight_stride, bias_stride;  // along a row
     float eps;
 };
@@ -93,7 +94,8 @@ enum { MOST_ATTEMPTS = 6 };
 
 // Gives the last chunk.
 template <typename Op, typename T>
-Chunk<T> measure(thread Op& op, Team team, Columns columns, const device T* row, long stride, float eps) {
+Chunk<T> measure(thread Op& op, Team team, Columns columns, Stash<T> stash, const device T* row, long stride,
+                 float eps) {
     Chunk<T> held;
     bool is_settled = false;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && !is_settled; ++attempt) {
@@ -104,6 +106,7 @@ Chunk<T> measure(thread Op& op, Team team, Columns columns, const device T* row,
                 // The branch also keeps the compiler from putting off the later loads until their turn.
                 if (columns.of(chunk, pack) < columns.width) op.take(convert_each<float>(held.packs[pack].unpacked()));
             }
+            if (chunk < stash.chunks) stash.put(chunk, held);
         }
         is_settled = op.settle(team, float(columns.width), eps);
 #if MEMBERS != 1
@@ -116,7 +119,8 @@ Chunk<T> measure(thread Op& op, Team team, Columns columns, const device T* row,
 template <typename Op, typename T, typename Weight, typename Bias, bool HAS_WEIGHT, bool HAS_BIAS, int RANK>
 [[max_total_threads_per_threadgroup(1024)]]  // limits the registers, so that enough threads are resident
 kernel void rescale_rows(const device T* x, const device Weight* weight, const device Bias* bias, device T* out,
-                         constant Layout<RANK>& layout, uint2 group [[threadgroup_position_in_grid]],
+                         constant Layout<RANK>& layout, threadgroup uint4* room [[threadgroup(0)]],
+                         uint2 group [[threadgroup_position_in_grid]],
                          uint2 groups [[threadgroups_per_grid]], uint self [[thread_index_in_threadgroup]],
                          uint2 threads [[threads_per_threadgroup]]) {
     threadgroup float exchange[32];
@@ -128,21 +132,24 @@ kernel void rescale_rows(const device T* x, const device Weight* weight, const d
     const Runs<2> starts = locate<1, false>(layout.rows, min(row, layout.count - 1));
     const device T* source = x + starts.of[0].offset;
     const int late = TIDY || ON_CPU ? 0 : int(reinterpret_cast<ulong>(source) / sizeof(T) % PACK_LANES);
-    const Columns columns = {Column(layout.width), Column(layout.chunks), Column(team.member * PACK_LANES) - late,
+    const Columns columns = {Column(layout.width), Column(LONG_ROWS ? layout.chunks : 1), Column(team.member * PACK_LANES) - late,
                              Column(members * PACK_LANES)};
+    const Stash<T> stash = {(threadgroup Held<T, PACK_LANES>*)room + self, members,
+                            Column(LONG_ROWS && !ON_CPU ? layout.stashed_chunks : 0)};
     Op op;
-    Chunk<T> held = measure(op, team, columns, source, layout.x_stride, layout.eps);
+    Chunk<T> held = measure(op, team, columns, stash, source, layout.x_stride, layout.eps);
 
     for (Column chunk = columns.chunks - 1; chunk >= 0 && row < layout.count; --chunk) {
-        if (chunk < columns.chunks - 1) held = columns.read_chunk(source, layout.x_stride, chunk, T(0));
+        if (chunk < stash.chunks) held = stash.take(chunk);
+        else if (chunk < columns.chunks - 1) held = columns.read_chunk(source, layout.x_stride, chunk, T(0));
 #pragma unroll
         for (int pack = 0; pack < PACKS; ++pack) {
             const Column column = columns.of(chunk, pack);
             if (column >= columns.width) continue;
             Pack<Weight, PACK_LANES> weights;
             Pack<Bias, PACK_LANES> biases;
-            if (HAS_WEIGHT) weights = columns.read(weight, layout.weight_stride, column, Weight(0)).unpacked();
-            if (HAS_BIAS) biases = columns.read(bias, layout.bias_stride, column, Bias(0)).unpacked();
+            if (HAS_WEIGHT) weights = columns.read<true>(weight, layout.weight_stride, column, Weight(0)).unpacked();
+            if (HAS_BIAS) biases = columns.read<true>(bias, layout.bias_stride, column, Bias(0)).unpacked();
             Pack<T, PACK_LANES> results = held.packs[pack].unpacked();
             for (int i = 0; i < PACK_LANES; ++i) {
                 float y = op.rescaled(float(results.lane[i]));

@@ -71,9 +71,10 @@ PORTABLE Pack<T, LANES> repeated(T value) {
     return pack;
 }
 
-// A pack as whole registers. A GPU's compiler would give each narrow lane a register of its own as soon as it is loaded,
-// and so wait for one load before it starts the next.
-template <typename T, int LANES, bool AS_WORDS = !ON_CPU && (sizeof(T) < 4) && LANES * sizeof(T) % 4 == 0>
+// A pack that is on its way from memory. A thread waits for a load at its first use, and moving a narrow lane into or out
+// of a shared register is a use. So lanes that come in one access stay together as words, and others stay apart.
+template <typename T, int LANES, bool APART = false,
+          bool AS_WORDS = !APART && !ON_CPU && (sizeof(T) < 4) && LANES * sizeof(T) % 4 == 0>
 struct Held {
     Pack<T, LANES> bits;
 
@@ -82,7 +83,7 @@ struct Held {
 };
 
 template <typename T, int LANES>
-struct Held<T, LANES, true> {
+struct Held<T, LANES, false, true> {
     typedef Pack<uint32_t, LANES * sizeof(T) / 4> Words;
     union FromLanes { Pack<T, LANES> lanes; Words words; };
     union FromWords { Words words; Pack<T, LANES> lanes; };
@@ -93,23 +94,37 @@ struct Held<T, LANES, true> {
 };
 
 // Lanes past the end of the run are the filler.
-template <int LANES, typename T>
-PORTABLE Held<T, LANES> fetch(const GLOBAL T* array, Run run, T filler = T()) {
-    if (is_one_access<LANES>(array, run)) return *reinterpret_cast<const GLOBAL Held<T, LANES>*>(array + run.offset);
-    if (run.length == LANES && run.stride == 0) return Held<T, LANES>::of(repeated<LANES>(array[run.offset]));
-    Pack<T, LANES> pack;
+template <int LANES, bool SPREAD, typename T>
+PORTABLE Held<T, LANES, SPREAD> fetch(const GLOBAL T* array, Run run, T filler = T()) {
+    typedef Held<T, LANES, SPREAD> Result;
     const GLOBAL T* next = array + run.offset;
+    if (!SPREAD && is_one_access<LANES>(array, run)) return *reinterpret_cast<const GLOBAL Result*>(next);
+    if (!SPREAD && run.length == LANES && run.stride == 0) return Result::of(repeated<LANES>(*next));
+    Pack<T, LANES> pack = repeated<LANES>(filler);
     if (run.length == LANES) {
         for (int i = 0; i < LANES; ++i, next += run.stride) pack.lane[i] = *next;
-    } else {
-        for (int i = 0; i < LANES; ++i, next += run.stride) pack.lane[i] = i < run.length ? *next : filler;
+    } else if (run.length > 0) {
+        for (int i = 0; i < LANES; ++i, next += run.stride)
+            if (i < run.length) pack.lane[i] = *next;
     }
-    return Held<T, LANES>::of(pack);
+    return Result::of(pack);
 }
 
 template <int LANES, typename T>
 PORTABLE Pack<T, LANES> load(const GLOBAL T* array, Run run, T filler = T()) {
-    return fetch<LANES>(array, run, filler).unpacked();
+    return fetch<LANES, false>(array, run, filler).unpacked();
+}
+
+typedef Pack<uint32_t, 4> Granule;
+
+// The 16 bytes that start `shift` bytes into 32. So two aligned loads give a pack that is not aligned.
+PORTABLE Granule shifted(Granule low, Granule high, uint32_t shift) {
+    uint32_t words[8];
+    for (int i = 0; i < 4; ++i) words[i] = low.lane[i], words[i + 4] = high.lane[i];
+    for (int i = 0; i < 6; ++i) words[i] = shift & 8 ? words[i + 2] : words[i];
+    for (int i = 0; i < 5; ++i) words[i] = shift & 4 ? words[i + 1] : words[i];
+    for (int i = 0; i < 4; ++i) low.lane[i] = uint32_t((uint64_t(words[i + 1]) << 32 | words[i]) >> shift % 4 * 8);
+    return low;
 }
 
 template <int LANES, typename T>

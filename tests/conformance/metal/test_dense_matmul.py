@@ -5,7 +5,9 @@ import pytest
 from dense import FLOATS, rearranged, rounded, values
 from dense import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 from dense import run as run
+from placing import placed
 
+import kernelkit as kk
 from kernelkit import ops
 from kernelkit.ops import _matmul_tiles, _sources, _strided
 from kernelkit.testing import assert_exact
@@ -57,19 +59,21 @@ def test_random_shapes_strides_and_types(run, seed):
     check(run, a, b, out=rearranged(random, np.zeros(shape, a.dtype)) if seed in (0, 2, 4) else None)
 
 
-@pytest.mark.parametrize(("order", "tiling"), [(order, at // 3) for at, order in enumerate(ORDERS)])
-def test_float32(run, monkeypatch, order, tiling):
+@pytest.mark.parametrize(("order", "tiling"), [("NN", 1), ("NT", 0), ("TN", 1), ("TT", 2)])
+def test_float32(run, device, monkeypatch, order, tiling):
+    if device.kind == "metal" and not tiling:
+        pytest.skip("too large for an Apple GPU")
     only(monkeypatch, "_PORTABLE", tiling)
     check(run, *operands(order, 148, 268, 196, "float32"))
 
 
-@pytest.mark.parametrize("sizes", [(136, 264, 72), (131, 83, 149)], ids=["aligned", "odd"])
+@pytest.mark.parametrize("sizes", [(136, 264, 72), (131, 211, 149)], ids=["aligned", "odd"])
 @pytest.mark.parametrize(("order", "tiling"), [(order, at // 3) for at, order in enumerate(ORDERS)])
 def test_the_kernel_for_any_tensor_cores(run, device, files, monkeypatch, order, tiling, sizes):
     if device.kind == "metal" or _sources.takes_cpu_forms(device):
         pytest.skip("no tensor cores")
     only(monkeypatch, "_MMA", tiling)
-    monkeypatch.setattr(_matmul_tiles, "_suits_hopper", lambda *_: False)
+    monkeypatch.setattr(_matmul_tiles, "_has_wgmma", lambda *_: False)
     check(run, *operands(order, *sizes, "float16" if order == "NT" else "bfloat16"))
     assert files == ["matmul_mma.cu"]
 
@@ -87,6 +91,30 @@ def test_the_kernel_for_hopper(run, device, files, monkeypatch, order, tiling):
     check(run, a[:, :1], b[:1])
     check(run, a[0, 0, :131, :67], b[0, 0, :67, :197], out=np.zeros((197, 131), dtype).T)
     assert set(files) == {"matmul_hopper.cu"}
+
+
+@pytest.mark.parametrize("sizes", [(1701, 211, 2803), (1032, 331, 1544), (1027, 64, 1541)])
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_kernel_for_hopper_with_odd_rows(run, device, files, order, sizes):
+    if not device.supports("wgmma"):
+        pytest.skip("needs Hopper")
+    a, b = operands(order, *sizes, "float16" if order == "NT" else "bfloat16")
+    check(run, a, b)
+    check(run, a[::-1, 1:] if order[0] == "N" else a[1:, 1:], b[1:, 3:])
+    assert files[-1] == "matmul_hopper_odd.cu"
+
+
+@pytest.mark.gpu
+def test_tensor_cores_under_the_sanitizer():
+    a, b = operands("NT", 72, 72, 72, "bfloat16")
+    with kk.sanitize():
+        check(lambda op, *arrays, out: op(*(placed(each, kk.device("cuda")) for each in arrays)).numpy(), a, b)
+
+
+def test_the_kernel_for_odd_rows_compiles_for_hopper():
+    options = {"A_ALONG_INNER": True, "B_ALONG_INNER": False, "A_ALIGNED": False, "B_ALIGNED": False, "RANK": 1}
+    kernel = _sources.kernel_in("matmul_hopper_odd.cu").specialize(T="Half", **options)
+    assert kernel.compile("sm_90a").registers == 128  # which its warps then share out
 
 
 @pytest.mark.parametrize("tiling", _matmul_tiles._HOPPER)

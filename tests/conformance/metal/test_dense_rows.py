@@ -45,12 +45,12 @@ def test_random_shapes_strides_and_types(run, seed):
     check(run, name, x, *parameters, out=rearranged(random, np.zeros(shape, x.dtype)) if seed % 4 == 0 else None)
 
 
-@pytest.mark.parametrize("width", [40_960, 50_257])
+@pytest.mark.parametrize("width", [20_480, 50_257, 140_000])
 @pytest.mark.parametrize("name", NAMES)
 def test_rows_of_several_chunks(run, name, width):
     x = values(np.random.default_rng(0), (3, width), "float32")
     x[1] += np.linspace(0, 9, width)
-    check(run, name, x)
+    check(run, name, x, *[x[0] / 3] * (name == "rms_norm"))
     assert_exact(run(getattr(ops, name), x).copy(), run(getattr(ops, name), x))
 
 
