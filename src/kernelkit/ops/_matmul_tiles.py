@@ -129,7 +129,7 @@ def _on_the_cpu(product: Product) -> Run:
 
 
 def _portably(product: Product, limits: Any) -> Run:
-    fitting = [each for each in _PORTABLE if 16 * each.DEPTH * (each.SIDE + 4) <= limits.max_shared_bytes]
+    fitting = [each for each in _PORTABLE if limits.max_shared_bytes >= 16 * each.DEPTH * (each.SIDE + 4)]
     tiling = min(
         fitting, key=lambda each: _cost(product, each.SIDE, each.SIDE, _PORTABLE[each], limits.multiprocessors)
     )
@@ -195,8 +195,13 @@ def _on_hopper(product: Product, cores: int) -> Run:
 
 
 def _on_hopper_without_maps(product: Product, cores: int) -> Run:
+    # Its last tile starts wherever that makes it whole.
+    aligned = {
+        name: is_aligned and (each.lines.along_inner or each.lines.count % 8 == 0)
+        for (name, is_aligned), each in zip(product.alignments().items(), (product.a, product.b), strict=True)
+    }
     kernel = _sources.kernel_in("matmul_hopper_odd.cu").specialize(
-        T=product.dtype, **product.orders(), **product.alignments(), RANK=len(product.batch)
+        T=product.dtype, **product.orders(), **aligned, RANK=len(product.batch)
     )
     tiles = product.tiles(*_HOPPER_ODD[:2])
     return _launching(kernel, product.argument(tiles), min(tiles, cores), 512, _HOPPER_ODD.shared_bytes)
@@ -208,7 +213,11 @@ def _has_wgmma(device: Any) -> bool:
 
 def _on_tensor_cores(device: Any, product: Product) -> Run:
     cores, has_maps = device.limits.multiprocessors, _has_maps(product)
-    if not _has_wgmma(device) or not (has_maps or 3 * product.tiles(*_HOPPER_ODD[:2]) >= cores):
+    rows, columns = _HOPPER_ODD[:2]
+    is_large = (
+        product.a.lines.count >= rows and product.b.lines.count >= columns and 3 * product.tiles(rows, columns) >= cores
+    )
+    if not _has_wgmma(device) or not (has_maps or is_large):
         return _with_mma(product, cores)
     fastest = (_on_hopper if has_maps else _on_hopper_without_maps)(product, cores)
 

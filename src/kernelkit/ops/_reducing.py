@@ -23,7 +23,7 @@ class _Tiling(NamedTuple):
     width: int  # the teams side by side, where packs lie across
 
 
-_ON_A_GPU = _Tiling(blocks_along=32, blocks_across=6, least_steps=8, width=16)
+_ON_A_GPU = _Tiling(blocks_along=32, blocks_across=3, least_steps=8, width=16)
 
 
 class Input(NamedTuple):

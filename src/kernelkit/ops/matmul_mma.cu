@@ -16,10 +16,12 @@ template <typename T, bool ALONG_INNER, bool ALIGNED>
 __device__ void fill(char* slabs, const Loader<T, THREADS, ALONG_INNER, ALIGNED>& loader, int64_t depth) {
     if constexpr (ALIGNED) {
         for (int slab = 0; slab < SLABS; ++slab) loader.copy_async(slabs + slab * SLAB_BYTES, slab, depth);
+    } else if (!loader.is_inside(SLABS, depth)) {
+        loader.copy_anywhere(slabs, SLABS, depth);
     } else {
-        decltype(loader.start(0, 0)) pending[SLABS];
+        decltype(loader.start_inside(0, 0)) pending[SLABS];
 #pragma unroll
-        for (int slab = 0; slab < SLABS; ++slab) pending[slab] = loader.start(slab, depth);
+        for (int slab = 0; slab < SLABS; ++slab) pending[slab] = loader.start_inside(slab, depth);
 #pragma unroll
         for (int slab = 0; slab < SLABS; ++slab) loader.finish(slabs + slab * SLAB_BYTES, pending[slab]);
     }

@@ -1,21 +1,22 @@
 // How a team of threads holds a row of an array: in chunks, of PACKS packs for each member, dealt out in turn.
 //
-//     packs     0  1  2  3  4  5  6  7 | 8  9 ...        (4 members, PACKS = 2)
+//     pack      0  1  2  3  4  5  6  7 | 8  9 ...        (4 members, PACKS = 2)
 //     member    0  1  2  3  0  1  2  3 | 0  1 ...
 //
-// A team is part of a SIMD group or else a whole threadgroup. On the CPU it is one thread. _rows.py defines the macros.
+// Packs are whole and aligned. The few elements before the first and after the last are the row's edges, which members
+// take one by one. A team is part of a SIMD group or else a whole threadgroup; on the CPU it is one thread.
 #pragma once
 #include <metal_stdlib>
 
 #include "numbers.h"
 
+// _rows.py defines these.
 #ifndef PACK_LANES
-#define PACK_LANES 8    // of a pack
+#define PACK_LANES 8  // 1 unless the elements of a row are adjacent in every array
 #define PACKS 4
-#define MEMBERS 0  // up to 32, or 0 for a whole threadgroup
-#define ADJACENT 0  // whether the elements of a row are, in every array
-#define TIDY 0     // whether they are also whole, aligned packs
-#define LONG_ROWS 0  // whether a row has several chunks
+#define MEMBERS 0     // up to 32, or 0 for a whole threadgroup
+#define EDGES 1       // whether a row may have any
+#define STASHES 1     // whether it may have chunks in threadgroup memory
 #define Column int
 #endif
 
@@ -51,61 +52,61 @@ struct Chunk {
     Held<T, PACK_LANES> packs[PACKS];
 };
 
-// One member's view of the columns of a row.
-struct Columns {
-    Column width, chunks;
-    Column first;  // of its first pack. It is negative where the row starts within an aligned pack
-    Column step;   // to its next pack
+// One member's view of a row of x.
+template <typename T>
+struct Row {
+    const device T* elements;
+    long stride;
+    Column width;
+    Column chunks;      // If the compiler knew this to be 1, it would unpack once for both passes, and spill
+    Column begin, end;  // of the packs
+    Column own, step;   // its first pack, and from there to its next
 
-    Column of(Column chunk, int pack) const { return first + (chunk * PACKS + pack) * step; }
-    bool has(Column column) const { return column >= 0 && column < width; }
-    bool has_pack(Column column) const { return (TIDY || column >= 0) && column + PACK_LANES <= width; }
-
-    template <typename T>
-    static bool is_one_access(const device T* first) {
-        return TIDY || (ADJACENT && ::is_one_access<PACK_LANES>(first, Run{0, 1, PACK_LANES}));
+    Row(const device T* elements, long stride, Column width, Column chunks, Team team)
+        : elements(elements), stride(PACK_LANES > 1 ? 1 : stride), width(width), chunks(chunks) {
+        const int to_aligned = int((0 - reinterpret_cast<ulong>(elements) / sizeof(T)) % PACK_LANES);
+        begin = EDGES && !ON_CPU ? at_most(to_aligned, width) : 0;
+        end = EDGES ? width - (width - begin) % PACK_LANES : width;
+        own = begin + Column(team.member * PACK_LANES), step = Column(team.members * PACK_LANES);
     }
 
-    template <bool MAY_SHIFT, typename T>
-    Held<T, PACK_LANES> read(const device T* row, long stride, Column column, T filler) const {
-        const long step = ADJACENT ? 1 : stride;
-        const device T* first = row + column * step;
-        if (has_pack(column) && is_one_access(first)) return *(const device Held<T, PACK_LANES>*)first;
-        // A weight is not aligned with a row that starts within a pack.
-        const bool can_shift = MAY_SHIFT && ADJACENT && !TIDY && !ON_CPU && sizeof(T) * PACK_LANES == 16;
-        if (can_shift && column >= PACK_LANES && has_pack(column + PACK_LANES)) {
-            const uint shift = reinterpret_cast<ulong>(first) % 16;
-            const device Granule* aligned = (const device Granule*)(first - shift / sizeof(T));
-            const union { Granule words; Held<T, PACK_LANES> held; } both = {shifted(aligned[0], aligned[1], shift)};
-            return both.held;
-        }
-        Pack<T, PACK_LANES> pack = repeated<PACK_LANES>(filler);
-        if (!TIDY && column < width)
-            for (int i = 0; i < PACK_LANES; ++i)
-                if (has(column + i)) pack.lane[i] = first[i * step];
-        return Held<T, PACK_LANES>::of(pack);
+    Column column(Column chunk, int pack) const { return own + (chunk * PACKS + pack) * step; }
+    int edges() const { return int(begin + width - end); }
+    Column edge(int number) const { return number < begin ? number : end + number - begin; }
+
+    Held<T, PACK_LANES> pack_at(Column column) const {
+        return *(const device Held<T, PACK_LANES>*)(elements + column * stride);
     }
 
-    template <typename T>
-    Chunk<T> read_chunk(const device T* row, long stride, Column chunk, T filler) const {
-        Chunk<T> held;
+    Chunk<T> read(Column chunk) const {
+        Chunk<T> held = {};
 #pragma unroll
-        for (int pack = 0; pack < PACKS; ++pack) held.packs[pack] = read<false>(row, stride, of(chunk, pack), filler);
+        for (int pack = 0; pack < PACKS; ++pack) {
+            const Column first = column(chunk, pack);
+            if (first < end) held.packs[pack] = pack_at(first);
+        }
         return held;
     }
-
-    template <typename T>
-    void write(device T* row, long stride, Column column, Pack<T, PACK_LANES> pack) const {
-        const long step = ADJACENT ? 1 : stride;
-        device T* first = row + column * step;
-        if (TIDY || (has_pack(column) && is_one_access(first))) {
-            *(device Pack<T, PACK_LANES>*)first = pack;
-            return;
-        }
-        for (int i = 0; i < PACK_LANES; ++i)
-            if (has(column + i)) first[i * step] = pack.lane[i];
-    }
 };
+
+// The pack at a column of a weight or a bias, which need not be aligned where x is.
+template <bool ALIGNED, int LANES, typename T>
+Pack<float, LANES> parameter_at(const device T* vector, long stride, Column column, Column width) {
+    const device T* first = vector + column * (PACK_LANES > 1 ? 1 : stride);
+    if (ALIGNED || LANES == 1) {
+        const Held<T, LANES> held = *(const device Held<T, LANES>*)first;
+        return convert_each<float>(held.unpacked());
+    }
+    union { Granule words; Held<T, LANES> held; } both = {};
+    if (sizeof(T) * LANES == 16 && column >= LANES && column + 2 * LANES <= width) {
+        const uint shift = reinterpret_cast<ulong>(first) % 16;
+        const device Granule* aligned = (const device Granule*)(first - shift / sizeof(T));
+        both.words = shifted(aligned[0], aligned[1], shift);
+    } else {
+        both.held = Held<T, LANES>::of(fetch<LANES, true>(first, Run{0, 1, LANES}).unpacked());
+    }
+    return convert_each<float>(both.held.unpacked());
+}
 
 // Room in threadgroup memory for a row's first chunks. Each member reads only what it wrote, so there is no barrier.
 template <typename T>

@@ -4,8 +4,8 @@
 // memory. So a row that fits a core is read only once. A longer one is rescaled backwards, which finds as much of it as
 // possible still in the cache.
 //
-// An op has `padding`, an element that changes no measure; `take`, for each pack; `settle`, which joins the team's
-// measures and is false if the row has to be measured again; and `rescaled`.
+// An op has `take`, for each pack; `settle`, which joins the team's measures and is false if the row has to be
+// measured again; and `rescaled`.
 #include <metal_stdlib>
 
 #include "functions.h"
@@ -13,24 +13,22 @@
 
 using namespace metal;
 
-typedef Pack<float, PACK_LANES> Values;
-
 struct Softmax {
+    enum { MOST_ATTEMPTS = 1 };
     float peak = -FLT_MAX;  // finite, so that minus infinity less the peak is no NaN
     float sum = 0, excess = 0, factor = 0;
-
-    float padding() const { return -INFINITY; }
 
     void raise_peak(float higher) {
         const float shrink = exp_of(peak - higher);
         sum *= shrink, excess *= shrink, peak = higher;
     }
 
-    void take(Values values) {
+    template <int LANES>
+    void take(Pack<float, LANES> values) {
         // With room to spare, a rising row does not round its sum anew for every pack.
         const float highest = fold<Larger>(values);
         if (highest > peak + 1.0f) raise_peak(highest);
-        for (int i = 0; i < PACK_LANES; ++i) values.lane[i] = exp_of(values.lane[i] - peak);
+        for (int i = 0; i < LANES; ++i) values.lane[i] = exp_of(values.lane[i] - peak);
         accumulate(Sum(), sum, excess, fold<Sum>(values));
     }
 
@@ -46,19 +44,20 @@ struct Softmax {
 // One pass sums the deviations from a guess of the mean, which is 0 at first, and their squares. That serves nearly
 // every row. One whose squares leave the range of a float is measured again with a scale, and one whose mean is far
 // from the guess with a better guess.
-template <typename T, bool CENTRED>
+template <bool CENTRED>
 struct Norm {
-    float guess = 0, scale = 1;  // the guess is a value of T, and the scale a power of two, so both apply exactly
+    enum { MOST_ATTEMPTS = 6 };
+    float guess = 0, scale = 1;  // a power of two, which applies exactly
     float sum = 0, sum_excess = 0, squares = 0, squares_excess = 0;
     float mean = 0, factor = 0;
 
-    float padding() const { return guess; }
     float deviation(float x) const { return CENTRED ? fma(x, scale, -guess * scale) : x * scale; }
 
-    void take(Values values) {
-        for (int i = 0; i < PACK_LANES; ++i) values.lane[i] = deviation(values.lane[i]);
+    template <int LANES>
+    void take(Pack<float, LANES> values) {
+        for (int i = 0; i < LANES; ++i) values.lane[i] = deviation(values.lane[i]);
         if (CENTRED) accumulate(Sum(), sum, sum_excess, fold<Sum>(values));
-        for (int i = 0; i < PACK_LANES; ++i) values.lane[i] *= values.lane[i];
+        for (int i = 0; i < LANES; ++i) values.lane[i] *= values.lane[i];
         accumulate(Sum(), squares, squares_excess, fold<Sum>(values));
     }
 
@@ -73,7 +72,7 @@ struct Norm {
             scale = square == INFINITY ? 0x1p-82f : 0x1p90f;
             return false;
         }
-        const float better = float(T(fma(mean, 1.0f / scale, guess)));
+        const float better = fma(mean, 1.0f / scale, guess);
         if (!CENTRED || !(mean * mean > 2 * spread) || better == guess || !isfinite(better)) return true;
         guess = better;
         return false;
@@ -82,33 +81,52 @@ struct Norm {
     float rescaled(float x) const { return (CENTRED ? deviation(x) - mean : deviation(x)) * factor; }
 };
 
+// The strides along a row.
+struct Steps {
+    long x, out, weight, bias;
+};
+
 template <int RANK>
 struct Layout {
     Axes<RANK, 2> rows;  // of x and out
     long count, width, chunks, stashed_chunks;
-    long x_stride, out_stride, weight_stride, bias_stride;  // along a row
+    Steps steps;
     float eps;
 };
 
-enum { MOST_ATTEMPTS = 6 };
+template <typename Op, typename T>
+void take_edges(thread Op& op, Team team, Row<T> row) {
+    for (int edge = team.member; EDGES && edge < row.edges(); edge += team.members)
+        op.take(repeated<1>(float(row.elements[row.edge(edge)])));
+}
+
+// From the cache, which needs no registers.
+template <typename Op, typename T>
+void take_again(thread Op& op, Team team, Row<T> row) {
+    take_edges(op, team, row);
+#pragma unroll 1
+    for (Column column = row.own; column < row.end; column += row.step)
+        op.take(convert_each<float>(row.pack_at(column).unpacked()));
+}
 
 // Gives the last chunk.
 template <typename Op, typename T>
-Chunk<T> measure(thread Op& op, Team team, Columns columns, Stash<T> stash, const device T* row, long stride,
-                 float eps) {
-    Chunk<T> held;
-    bool is_settled = false;
-    for (int attempt = 0; attempt < MOST_ATTEMPTS && !is_settled; ++attempt) {
-        for (Column chunk = 0; chunk < columns.chunks; ++chunk) {
-            held = columns.read_chunk(row, stride, chunk, T(op.padding()));
+Chunk<T> measure(thread Op& op, Team team, Row<T> row, Stash<T> stash, float eps) {
+    Chunk<T> held = {};
+    for (Column chunk = 0; chunk < row.chunks; ++chunk) {
+        held = row.read(chunk);
+        if (!chunk) take_edges(op, team, row);
 #pragma unroll
-            for (int pack = 0; pack < PACKS; ++pack) {
-                // The branch also keeps the compiler from putting off the later loads until their turn.
-                if (columns.of(chunk, pack) < columns.width) op.take(convert_each<float>(held.packs[pack].unpacked()));
-            }
-            if (chunk < stash.chunks) stash.put(chunk, held);
+        for (int pack = 0; pack < PACKS; ++pack) {
+            // The branch also keeps the compiler from putting off the later loads until their turn.
+            if (row.column(chunk, pack) < row.end) op.take(convert_each<float>(held.packs[pack].unpacked()));
         }
-        is_settled = op.settle(team, float(columns.width), eps);
+        if (chunk < stash.chunks) stash.put(chunk, held);
+    }
+    bool is_settled = false;
+    for (int attempt = 0; attempt < Op::MOST_ATTEMPTS && !is_settled; ++attempt) {
+        if (attempt) take_again(op, team, row);
+        is_settled = op.settle(team, float(row.width), eps);
 #if MEMBERS != 1
         is_settled = simd_all(is_settled);
 #endif
@@ -116,47 +134,60 @@ Chunk<T> measure(thread Op& op, Team team, Columns columns, Stash<T> stash, cons
     return held;
 }
 
-template <typename Op, typename T, typename Weight, typename Bias, bool HAS_WEIGHT, bool HAS_BIAS, int RANK>
+// The two flags say whether packs of out, and of the weight and the bias, are aligned where those of x are.
+template <typename T, typename Weight, typename Bias, bool HAS_WEIGHT, bool HAS_BIAS, bool OUT_ALIGNED, bool ALIGNED>
+struct Writer {
+    device T* out;
+    const device Weight* weight;
+    const device Bias* bias;
+    Steps steps;
+    Column width;
+
+    template <typename Op, int LANES>
+    void write(const thread Op& op, Column column, Pack<T, LANES> pack) const {
+        Pack<float, LANES> weights, biases;
+        if (HAS_WEIGHT) weights = parameter_at<ALIGNED, LANES>(weight, steps.weight, column, width);
+        if (HAS_BIAS) biases = parameter_at<ALIGNED, LANES>(bias, steps.bias, column, width);
+        for (int i = 0; i < LANES; ++i) {
+            float y = op.rescaled(float(pack.lane[i]));
+            if (HAS_WEIGHT) y *= weights.lane[i];
+            pack.lane[i] = T(HAS_BIAS ? y + biases.lane[i] : y);
+        }
+        device T* first = out + column * (PACK_LANES > 1 ? 1 : steps.out);
+        if (OUT_ALIGNED) *(device Pack<T, LANES>*)first = pack;
+        for (int i = 0; !OUT_ALIGNED && i < LANES; ++i) first[i] = pack.lane[i];
+    }
+};
+
+template <typename Op, typename T, typename Weight, typename Bias, bool HAS_WEIGHT, bool HAS_BIAS, bool OUT_ALIGNED,
+          bool ALIGNED, int RANK>
 [[max_total_threads_per_threadgroup(1024)]]  // limits the registers, so that enough threads are resident
 kernel void rescale_rows(const device T* x, const device Weight* weight, const device Bias* bias, device T* out,
                          constant Layout<RANK>& layout, threadgroup uint4* room [[threadgroup(0)]],
-                         uint2 group [[threadgroup_position_in_grid]],
-                         uint2 groups [[threadgroups_per_grid]], uint self [[thread_index_in_threadgroup]],
-                         uint2 threads [[threads_per_threadgroup]]) {
+                         uint2 group [[threadgroup_position_in_grid]], uint2 groups [[threadgroups_per_grid]],
+                         uint self [[thread_index_in_threadgroup]], uint2 threads [[threads_per_threadgroup]]) {
     threadgroup float exchange[32];
     const uint members = MEMBERS ? MEMBERS : threads.x, teams = MEMBERS ? threads.x / members : 1;
     const Team team = {MEMBERS ? self % members : self, members, exchange};
+    const Stash<T> stash = {(threadgroup Held<T, PACK_LANES>*)room + self, members,
+                            Column(STASHES ? layout.stashed_chunks : 0)};
 
     // A team past the last row repeats it, so that all lanes of a SIMD group stay together.
-    const long row = (long(group.y) * groups.x + group.x) * teams + (MEMBERS ? self / members : 0);
-    const Runs<2> starts = locate<1, false>(layout.rows, min(row, layout.count - 1));
-    const device T* source = x + starts.of[0].offset;
-    const int late = TIDY || ON_CPU ? 0 : int(reinterpret_cast<ulong>(source) / sizeof(T) % PACK_LANES);
-    const Columns columns = {Column(layout.width), Column(LONG_ROWS ? layout.chunks : 1), Column(team.member * PACK_LANES) - late,
-                             Column(members * PACK_LANES)};
-    const Stash<T> stash = {(threadgroup Held<T, PACK_LANES>*)room + self, members,
-                            Column(LONG_ROWS && !ON_CPU ? layout.stashed_chunks : 0)};
+    const long number = (long(group.y) * groups.x + group.x) * teams + (MEMBERS ? self / members : 0);
+    const Runs<2> starts = locate<1, false>(layout.rows, min(number, layout.count - 1));
+    const Row<T> row(x + starts.of[0].offset, layout.steps.x, Column(layout.width), Column(layout.chunks), team);
     Op op;
-    Chunk<T> held = measure(op, team, columns, stash, source, layout.x_stride, layout.eps);
+    Chunk<T> held = measure(op, team, row, stash, layout.eps);
+    if (number >= layout.count) return;
 
-    for (Column chunk = columns.chunks - 1; chunk >= 0 && row < layout.count; --chunk) {
-        if (chunk < stash.chunks) held = stash.take(chunk);
-        else if (chunk < columns.chunks - 1) held = columns.read_chunk(source, layout.x_stride, chunk, T(0));
+    const Writer<T, Weight, Bias, HAS_WEIGHT, HAS_BIAS, OUT_ALIGNED, ALIGNED> writer = {
+        out + starts.of[1].offset, weight, bias, layout.steps, row.width};
+    for (Column chunk = row.chunks - 1; chunk >= 0; --chunk) {
+        if (chunk < row.chunks - 1) held = chunk < stash.chunks ? stash.take(chunk) : row.read(chunk);
 #pragma unroll
-        for (int pack = 0; pack < PACKS; ++pack) {
-            const Column column = columns.of(chunk, pack);
-            if (column >= columns.width) continue;
-            Pack<Weight, PACK_LANES> weights;
-            Pack<Bias, PACK_LANES> biases;
-            if (HAS_WEIGHT) weights = columns.read<true>(weight, layout.weight_stride, column, Weight(0)).unpacked();
-            if (HAS_BIAS) biases = columns.read<true>(bias, layout.bias_stride, column, Bias(0)).unpacked();
-            Pack<T, PACK_LANES> results = held.packs[pack].unpacked();
-            for (int i = 0; i < PACK_LANES; ++i) {
-                float y = op.rescaled(float(results.lane[i]));
-                if (HAS_WEIGHT) y *= float(weights.lane[i]);
-                results.lane[i] = T(HAS_BIAS ? y + float(biases.lane[i]) : y);
-            }
-            columns.write(out + starts.of[1].offset, layout.out_stride, column, results);
-        }
+        for (int pack = 0; pack < PACKS; ++pack)
+            if (row.column(chunk, pack) < row.end) writer.write(op, row.column(chunk, pack), held.packs[pack].unpacked());
     }
+    for (int edge = team.member; EDGES && edge < row.edges(); edge += team.members)
+        writer.write(op, row.edge(edge), repeated<1>(row.elements[row.edge(edge)]));
 }

@@ -49,27 +49,40 @@ struct Loader {
         unsigned shift;
     };
 
-    __device__ Pending start(int slab, int64_t depth) const {
+    // Whether all loads for a slice of so many slabs are within the array. Where rows are adjacent, they may reach into
+    // the next.
+    __device__ bool is_inside(int slabs, int64_t depth) const {
+        const int64_t top = ALONG_INNER ? first_line : depth, bottom = top + (ALONG_INNER ? slabs : 1) * SLAB;
+        const int64_t left = ALONG_INNER ? depth : first_line, right = left + (ALONG_INNER ? 1 : slabs) * SLAB;
+        const bool has_before = left >= 8 || (pitch == width && top > 0);
+        const bool has_after = right + 8 <= width || (pitch == width && bottom < height);
+        return bottom <= height && right <= width && (ALIGNED || (has_before && has_after));
+    }
+
+    // With no branch, so that the loads of several slabs can be under way together.
+    __device__ Pending start_inside(int slab, int64_t depth) const {
+        const T* own = share_of(0, 0).source;
+        Pending pending = {{}, {}, ALIGNED ? 0 : unsigned(reinterpret_cast<uint64_t>(own) % 16)};
+        own += (ALONG_INNER ? slab * SLAB * pitch + depth : depth * pitch + slab * SLAB) - pending.shift / 2;
+#pragma unroll
+        for (int round = 0; round < ROUNDS; ++round) {
+            const Granule* first = reinterpret_cast<const Granule*>(own + round * APART * pitch);
+            pending.low[round] = first[0];
+            if (!ALIGNED) pending.high[round] = first[1];
+        }
+        return pending;
+    }
+
+    __device__ Pending start_anywhere(int slab, int64_t depth) const {
         const Share own = share_of(slab, depth);
-        // The loads must stay within the array. Where rows are adjacent they may reach into the next, if that only
-        // spoils sums which are not stored.
-        const bool has_neighbours = !ALONG_INNER && pitch == width && width >= 16 && depth > 0 && depth + SLAB < height;
-        Pending pending = {};
-        if (has_neighbours || (ALIGNED ? own.length == 8 : own.column >= 8 && own.column + 16 <= width)) {
-            pending.shift = ALIGNED ? 0 : reinterpret_cast<uint64_t>(own.source) % 16;
+        const bool has_neighbours = !ALIGNED && own.column >= 8 && own.column + 16 <= width;
+        Pending pending = {{}, {}, has_neighbours ? unsigned(reinterpret_cast<uint64_t>(own.source) % 16) : 0};
 #pragma unroll
-            for (int round = 0; round < ROUNDS; ++round) {
-                const T* first = own.source + round * APART * pitch - pending.shift / 2;
-                if (round * APART < own.rows) pending.low[round] = *reinterpret_cast<const Granule*>(first);
-                if (round * APART < own.rows && !ALIGNED) pending.high[round] = *reinterpret_cast<const Granule*>(first + 8);
-            }
-        } else {
-#pragma unroll
-            for (int round = 0; round < ROUNDS; ++round) {
-                const Run run = {round * APART * pitch, 1, round * APART < own.rows ? own.length : 0};
-                const Pack<T, 8> pack = fetch<8, true>(own.source, run).unpacked();
-                pending.low[round] = Held<T, 8>::of(pack).bits;
-            }
+        for (int round = 0; round < ROUNDS; ++round) {
+            if (round * APART >= own.rows) break;
+            const T* first = own.source + round * APART * pitch - pending.shift / 2;
+            pending.low[round] = fetch<8, false>(first, Run{0, 1, own.length}).bits;
+            if (has_neighbours) pending.high[round] = *reinterpret_cast<const Granule*>(first + 8);
         }
         return pending;
     }
@@ -78,5 +91,10 @@ struct Loader {
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round)
             *reinterpret_cast<Granule*>(target(slab, round)) = shifted(pending.low[round], pending.high[round], pending.shift);
+    }
+
+    __device__ void copy_anywhere(char* slabs, int count, int64_t depth) const {
+#pragma unroll 1
+        for (int slab = 0; slab < count; ++slab) finish(slabs + slab * SLAB_BYTES, start_anywhere(slab, depth));
     }
 };

@@ -67,7 +67,7 @@ def test_float32(run, device, monkeypatch, order, tiling):
     check(run, *operands(order, 148, 268, 196, "float32"))
 
 
-@pytest.mark.parametrize("sizes", [(136, 264, 72), (131, 211, 149)], ids=["aligned", "odd"])
+@pytest.mark.parametrize("sizes", [(136, 264, 72), (203, 211, 213)], ids=["aligned", "odd"])
 @pytest.mark.parametrize(("order", "tiling"), [(order, at // 3) for at, order in enumerate(ORDERS)])
 def test_the_kernel_for_any_tensor_cores(run, device, files, monkeypatch, order, tiling, sizes):
     if device.kind == "metal" or _sources.takes_cpu_forms(device):
