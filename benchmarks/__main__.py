@@ -19,6 +19,7 @@ NAMES = (
     "metal_kernels",
     "metal_compiling",
     "mlx_call",
+    "frameworks",
     "convolution",
     "atomistic",
     "recurrent",

@@ -3,8 +3,8 @@
 namespace kk {
 namespace {
 
-// Context variables, never destroyed: a tuple of streams with the innermost last, and a recorder or None.
-PyObject *streams, *recorder;
+// Context variables, never destroyed: a tuple of streams with the innermost last, a recorder or None, and a bool.
+PyObject *streams, *recorder, *operating;
 
 nb::object value_of(PyObject* variable) {
     PyObject* value;
@@ -32,6 +32,8 @@ const StreamBase* find_stream(int device) {
     return nullptr;
 }
 
+bool in_operator() { return value_of(operating).is(Py_True); }
+
 const StreamBase* as_stream(PyObject* object) {
     return nb::isinstance<StreamBase>(object) && nb::inst_ready(object) ? nb::inst_ptr<StreamBase>(object) : nullptr;
 }
@@ -39,6 +41,7 @@ const StreamBase* as_stream(PyObject* object) {
 void bind_scopes(nb::module_& module) {
     module.attr("current_streams") = nb::handle(streams = PyContextVar_New("streams", nb::tuple().ptr()));
     module.attr("current_recorder") = nb::handle(recorder = PyContextVar_New("recorder", Py_None));
+    module.attr("in_operator") = nb::handle(operating = PyContextVar_New("in_operator", Py_False));
     nb::class_<StreamBase>(module, "StreamBase").def("__init__", [](StreamBase* self, int device, nb::handle queue) {
         new (self) StreamBase{device, QueueRef(queue)};
         scopes_have_been_used = true;

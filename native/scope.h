@@ -27,6 +27,9 @@ const StreamBase* find_stream(int device);  // the innermost on that device, or 
 inline Recorder* open_recorder() { return scopes_have_been_used ? find_recorder() : nullptr; }
 inline const StreamBase* current_stream(int device) { return scopes_have_been_used ? find_stream(device) : nullptr; }
 
+// Whether the caller is the body of a PyTorch operator.
+bool in_operator();
+
 // Null for anything but a kk.Stream.
 const StreamBase* as_stream(PyObject* object);
 

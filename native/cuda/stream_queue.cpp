@@ -5,6 +5,7 @@
 #include "creator.h"
 #include "cuda/timeline.h"
 #include "gil.h"
+#include "scope.h"
 #include "small_array.h"
 #include "view.h"
 
@@ -30,6 +31,16 @@ void note_launch(nb::handle name) {
     config.stream = stream;
     config.attributes = &cluster, config.attribute_count = 1;
     return driver.cuLaunchKernelEx(&config, function, parameters, nullptr);
+}
+
+// PyTorch frees a tensor in the order of its current stream, and relies on operators to keep none: its CUDA graphs
+// refuse to record while an intermediate is still alive.
+bool is_left_to_its_library(const View& view, Handle stream) {
+    if (!view.library || !view.library->exchange || !in_operator()) return false;
+    void* current;
+    if (view.library->exchange->current_stream(view.device >> 16, view.device & 0xffff, &current))
+        return PyErr_Clear(), false;
+    return current == stream;
 }
 
 }  // namespace
@@ -79,7 +90,8 @@ void CudaQueue::launch(const Launch& launch) {
     for (std::size_t i = 0; i < launch.binding_count; ++i) {
         const View& view = *launch.bindings[i].view;
         // kernelkit's own memory needs no holding: it is freed in stream order.
-        if (!(view.flags & View::own_memory) && !take_if_fresh(view, stream_)) holdings_.hold(view.object, view.bytes);
+        if (view.flags & View::own_memory || take_if_fresh(view, stream_)) continue;
+        if (!is_left_to_its_library(view, stream_)) holdings_.hold(view.object, view.bytes);
     }
     after_work();
 }

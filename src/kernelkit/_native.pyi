@@ -18,6 +18,7 @@ LAST_AXIS_OF_3: int
 device_keys: dict[object, int]
 current_streams: ContextVar[tuple[Any, ...]]
 current_recorder: ContextVar[Any]
+in_operator: ContextVar[bool]
 
 class Refusal(Exception): ...
 

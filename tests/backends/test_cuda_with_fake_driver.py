@@ -339,3 +339,52 @@ def test_a_trial_that_faults_is_named_and_skipped_until_its_kernel_changes(run, 
     outputs = [run(script, EDIT=edit, HEALTHY=str(healthy_calls)) for edit in ("", "", "", "// edited")]
     assert outputs[0].startswith("tuned: block=64 faulted the GPU") and outputs[0].endswith("True\n")
     assert outputs[1:] == ["ok skipped ok False\n"] * 2 + outputs[:1]
+
+
+def test_a_callback_of_xla_works_on_its_stream_alone(run):
+    run("""
+        from types import SimpleNamespace
+        from kernelkit._tracing import xla_buffers
+        buffers, ours = [Foreign(), Foreign()], kk.Stream("cuda")
+        x, y = (xla_buffers.array_of(each, writable) for each, writable in zip(buffers, (False, True)))
+        calls()
+        with ours, xla_buffers.on_stream_of(SimpleNamespace(stream=5), y.device):
+            copy(x, spare := kk.empty(1, "f4", like=x), threads=1)
+            y.copy_from(spare)
+        assert calls() == ["allocate 5", "launch 5", "copy 5"]
+        del spare
+        y.device.memory()
+        assert calls() == ["wait 0 6", "free 0"]
+        copy(x, y, threads=1)
+        assert calls() == ["launch 0"]
+        with pytest.raises(kk.DeviceError, match="XLA's stream"):
+            xla_buffers.on_stream_of(SimpleNamespace(stream=666), y.device).__enter__()
+    """)
+
+
+def test_an_operator_keeps_no_tensor_that_pytorch_frees_in_order(run):
+    if pytest.importorskip("torch", minversion="2.10").version.cuda:
+        pytest.skip("this PyTorch would call the fake driver too")
+    run("""
+        import torch
+        from kernelkit._backends import base
+        from kernelkit._runtime import interop
+        from kernelkit._runtime.view import View
+        memory, adapter = kk.zeros(1, "f4", device="cuda"), interop.adapter_for(torch.Tensor)
+        place = base.Place(base.Allocation(None, memory._place.address), 0)
+
+        def is_kept(**options):
+            'A host tensor stands for one on the GPU.'
+            tensor = torch.ones(1)
+            view = View(memory.device, place, memory._code, memory._layout, 0, adapter.library, tensor)
+            copy(view, memory, threads=1, **options)
+            left = weakref.ref(tensor)
+            del tensor, view
+            return left() is not None
+
+        def body(x):
+            return torch.tensor([is_kept(), is_kept(), is_kept(stream=Stream(5))])
+
+        operator = kk.integrations.torch.op("test::keeps", body, fake=print)
+        assert operator(torch.ones(1)).tolist() == [False, False, True] and is_kept()
+    """)

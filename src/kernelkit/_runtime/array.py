@@ -67,7 +67,7 @@ class Array(View):
                 raise ArgumentError("this array is read-only")
             transfers.copy(self, view)
         except ArgumentError as error:
-            raise ArgumentError(f"copy_from: {error}") from None
+            raise type(error)(f"copy_from: {error}") from None
 
     def __len__(self) -> int:
         if not self.shape:

@@ -39,7 +39,7 @@ def overlap(a: Any, b: Any) -> Literal["none", "same", "partial"]:
     try:
         views = first, second = interop.view_of(a), interop.view_of(b)
     except ArgumentError as error:
-        raise ArgumentError(f"overlap: {error}") from None
+        raise type(error)(f"overlap: {error}") from None
     ours, theirs = first._place.allocation, second._place.allocation
     is_comparable = first._device is second._device and (ours.address or ours.handle == theirs.handle)
     if not (is_comparable and first._layout.nbytes and second._layout.nbytes):

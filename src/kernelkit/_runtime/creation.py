@@ -107,7 +107,7 @@ def asarray(x: Any, device: DeviceSpec = None) -> Array:
     try:
         view = interop.view_of(x)
     except ArgumentError as error:
-        raise ArgumentError(f"asarray: {error}") from None
+        raise type(error)(f"asarray: {error}") from None
     target = view._device if device is None else devices.device_to_use(device)
     if target is not view._device:
         return packed_copy(view, target)

@@ -6,6 +6,7 @@ import sys
 
 from kernelkit._lang import types
 from kernelkit._runtime import dtypes, elements
+from kernelkit._runtime.interop.adapter import TracerError
 from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError, Error, LaunchError, UnsupportedError
 
@@ -17,7 +18,8 @@ class _MalformedLaunch(LaunchError, ArgumentError):
 
 
 def argument_error(kernel: str, path: str, type_: object, problem: object) -> ArgumentError:
-    return ArgumentError(f"{kernel}: argument {path!r} ({type_}): {problem}")
+    kind = TracerError if isinstance(problem, TracerError) else ArgumentError
+    return kind(f"{kernel}: argument {path!r} ({type_}): {problem}")
 
 
 def _shorten(value: object) -> str:

@@ -50,7 +50,7 @@ def tensor_map(x: Any, box: int | Sequence[int], *, swizzle: int | None = None) 
         made = _native.make_tensor_map(x, box, swizzle, _encoder_for)
         made = made or _native.make_tensor_map(interop.view_of(x), box, swizzle, _encoder_for)
     except ArgumentError as error:
-        raise ArgumentError(f"tensor_map: {error}") from error.__cause__
+        raise type(error)(f"tensor_map: {error}") from error.__cause__
     except _native.Refusal as refusal:
         reason, axis, value, limit = refusal.args
         view = interop.view_of(x)

@@ -20,7 +20,7 @@ def _view(function: str, array: object) -> View:
     try:
         return interop.view_of(array)
     except ArgumentError as error:
-        raise ArgumentError(f"{function}: {error}") from None
+        raise type(error)(f"{function}: {error}") from None
 
 
 def strided(view: Any) -> object:

@@ -3,6 +3,6 @@
 
 def __getattr__(name: str) -> object:
     """Each is imported when it is first used."""
-    if name not in ("mlx", "transformers"):
+    if name not in ("jax", "mlx", "torch", "transformers"):
         raise AttributeError(f"module '{__name__}' has no attribute {name!r}")
     return __import__(f"{__name__}.{name}", fromlist=["_"])

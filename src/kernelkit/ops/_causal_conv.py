@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import kernelkit as kk
 from kernelkit import strided
+from kernelkit._tracing.traceable import traceable
 from kernelkit.ops._calls import Arguments, forward_only
-from kernelkit.ops._sequences import Options, Sequences
+from kernelkit.ops._sequences import Options, Sequences, receivers, results_of
 
 _MOST_TAPS_IN_REGISTERS = 8
 _CPU_FLAGS = ["-O2", "-ftree-vectorize"]  # -O3 unrolls every loop over a run, and takes twice as long to compile
@@ -35,6 +36,14 @@ class _Convolution(NamedTuple):
     block: int
 
 
+def _results(
+    x: Any, weight: Any, state: Any, state_out: Any, cu_seqlens: Any, state_indices: Any, all_states: Any
+) -> list[Any]:
+    (_, _, channels), (_, taps), given = x.shape, weight.shape, state or state_out or x
+    return results_of(x, (taps - 1, channels), given.dtype, state, cu_seqlens, state_indices, all_states)
+
+
+@traceable(_results, receivers=receivers)
 def causal_conv(
     x: Any,
     weight: Any,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import kernelkit as kk
+from kernelkit._tracing.traceable import traceable
 from kernelkit.ops._calls import Arguments, Operand, forward_only, packed_strides
 from kernelkit.ops._gradients import is_traced
 from kernelkit.ops._strided import PACK_BYTES, WORDS, Walk, walk
@@ -63,6 +64,7 @@ def _plan(x: Any, out: Any) -> _Plan | bool:
     return _by_tiles(path, result) or _by_rows(path, result)
 
 
+@traceable(lambda x: x, keeps_c_order=True)
 def contiguous(x: Any, *, out: Any = None) -> Any:
     """The elements of x in C order, bit for bit: x itself if they are so already and there is no `out`."""
     plan = _plan(x, out)

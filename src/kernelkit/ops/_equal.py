@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import kernelkit as kk
+from kernelkit._tracing.traceable import needs_values
 from kernelkit.ops._calls import Arguments, memoised
 from kernelkit.ops._findings import search
 from kernelkit.ops._gradients import detached
@@ -47,6 +48,7 @@ def _plan(a: Any, b: Any) -> _Plan | bool:
     return _Plan(arguments.device, kernel, ((path.axes,), path.packs, *masks), path.threads)
 
 
+@needs_values
 def equal(a: Any, b: Any) -> bool:
     """Whether two arrays of one dtype have the same shape and values. A NaN equals nothing, and -0 equals 0."""
     a, b = detached(a), detached(b)

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+from kernelkit._tracing.traceable import traceable
 from kernelkit.ops._calls import Arguments, Operand, forward_only
 from kernelkit.ops._chunked import ChunkedScan, Inputs, suits
 from kernelkit.ops._scans import Scan, heads_sharing
-from kernelkit.ops._sequences import Options, Sequences
+from kernelkit.ops._sequences import Options, Sequences, receivers, results_of
 
 
+def _results(k: Any, v: Any, state: Any, cu_seqlens: Any, state_indices: Any, all_states: Any) -> list[Any]:
+    (_, _, heads, height), (_, _, _, width) = v.shape, k.shape
+    return results_of(v, (heads, height, width), "float32", state, cu_seqlens, state_indices, all_states)
+
+
+@traceable(_results, receivers=receivers)
 def gated_delta(
     q: Any,
     k: Any,
@@ -45,6 +52,13 @@ def gated_delta(
     return _plan(q, k, v, g, beta, scale, l2norm, eps, *options).run((q, k, v, g, beta, None, None), options)
 
 
+def _results_fused(packed: Any, state: Any, cu_seqlens: Any, state_indices: Any, all_states: Any) -> list[Any]:
+    (batch, tokens, _), (_, heads, height, width) = packed.shape, state.shape
+    y = (batch, tokens, heads, height), packed.dtype
+    return results_of(y, (heads, height, width), "float32", state, cu_seqlens, state_indices, all_states)
+
+
+@traceable(_results_fused, receivers=receivers)
 def gated_delta_fused(
     packed: Any,
     ba: Any,

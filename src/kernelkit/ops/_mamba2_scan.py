@@ -5,12 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from kernelkit._tracing.traceable import traceable
 from kernelkit.ops._calls import Arguments, forward_only
 from kernelkit.ops._chunked import ChunkedScan, Inputs, suits
 from kernelkit.ops._scans import Scan, heads_sharing
-from kernelkit.ops._sequences import Options, Sequences
+from kernelkit.ops._sequences import Options, Sequences, receivers, results_of
 
 
+def _results(x: Any, B: Any, state: Any, cu_seqlens: Any, state_indices: Any, all_states: Any) -> list[Any]:
+    (_, _, heads, height), (_, _, _, width) = x.shape, B.shape
+    return results_of(x, (heads, height, width), "float32", state, cu_seqlens, state_indices, all_states)
+
+
+@traceable(_results, receivers=receivers)
 def mamba2_scan(
     x: Any,
     dt: Any,

@@ -6,6 +6,7 @@ planner makes a `Sequences` from them, once its own arguments are checked, and e
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kernelkit import empty
@@ -110,6 +111,29 @@ class Sequences:
             state = None  # passed once, so that no pointer aliases another
         buffers = out, state, state_out, history, mask, cu_seqlens, state_indices, has_state, self._layout
         return results, (*with_any_strides(buffers[:-1]), self._layout) if self._is_strided else buffers
+
+
+def receivers(arguments: Mapping[str, Any]) -> tuple[str | None, ...]:
+    """For tracing: the parameters that take an array for each result."""
+    is_pool = arguments["state_indices"] is not None and arguments["state_out"] is None
+    names = "out", "state" if is_pool else "state_out"
+    return (*names, None) if arguments["all_states"] else names
+
+
+def results_of(
+    y: tuple[Any, Any],
+    one_state: tuple[Any, ...],
+    dtype: Any,
+    state: Any,
+    cu_seqlens: Any,
+    state_indices: Any,
+    all_states: Any,
+) -> list[Any]:
+    """For tracing: the shape and dtype of each result, from those of the first and of one sequence's state."""
+    batch, tokens = y[0][:2]
+    rows = state.shape[0] if state_indices else cu_seqlens.shape[0] - 1 if cu_seqlens else batch
+    results = [y, ((rows, *one_state), dtype)]
+    return [*results, ((tokens, batch, *one_state), dtype)] if all_states else results
 
 
 def _boundaries(arguments: Arguments, value: Any) -> Operand:

@@ -9,6 +9,11 @@ from typing import Any
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._runtime.view import View
+from kernelkit.errors import ArgumentError, UnsupportedError
+
+
+class TracerError(UnsupportedError, ArgumentError):
+    """A bad argument, and also a reason for `first_of` to go on to code that its library can trace."""
 
 
 class Adapter(ABC):

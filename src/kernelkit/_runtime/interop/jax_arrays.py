@@ -14,7 +14,10 @@ jax: Any = sys.modules["jax"]
 
 def _refuse_tracer(array: Any) -> None:
     if isinstance(array, jax.core.Tracer):
-        raise UnsupportedError("a launch cannot be traced by JAX; call it outside jit, grad and vmap")
+        raise UnsupportedError(
+            "a launch cannot be traced by JAX; wrap its function in kernelkit.integrations.jax.op, "
+            "or call it outside jit, grad and vmap"
+        )
 
 
 class JaxAdapter(ImmutableAdapter):
@@ -33,9 +36,10 @@ class JaxAdapter(ImmutableAdapter):
         if dtypes.is_numpy_only(code) or jax.dtypes.canonicalize_dtype(dtype) != dtype:
             advice = "" if dtypes.is_numpy_only(code) else " unless jax_enable_x64 is set"
             raise ArgumentError(f"JAX has no {dtypes.name_of(code)} arrays{advice}")
-        # A copy, because JAX may hand out one buffer for equal constants.
-        zeros = jax.numpy.zeros(shape, dtype, device=like.device)
-        return self.fresh((zeros if shape else zeros.copy()).block_until_ready())
+        with jax.ensure_compile_time_eval():  # `like` may be a constant of a function that is being traced
+            # A copy, because JAX may hand out one buffer for equal constants.
+            zeros = jax.numpy.zeros(shape, dtype, device=like.device)
+            return self.fresh((zeros if shape else zeros.copy()).block_until_ready())
 
 
 def create() -> Adapter:

@@ -9,7 +9,7 @@ from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.devices import device_with_key
-from kernelkit._runtime.interop.adapter import Adapter
+from kernelkit._runtime.interop.adapter import Adapter, TracerError
 from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError, OutOfMemoryError
@@ -21,6 +21,7 @@ _guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
 _current_gpu = getattr(torch._C, "_cuda_getDevice", None)
 _empty_on_gpu = getattr(_guards, "_empty_strided_cuda", None)
 _empty_on_host = getattr(_guards, "_empty_strided_cpu", None)
+_is_transformed: Callable[[Any], bool] = torch._C._functorch.is_functorch_wrapped_tensor
 
 
 def owner_of(stream: Any) -> object:
@@ -28,9 +29,14 @@ def owner_of(stream: Any) -> object:
     return None if stream.stream_id == stream.cuda_stream else stream
 
 
+def is_tracer(tensor: Any) -> bool:
+    """Whether it stands for a tensor in torch.compile, torch.export or torch.func."""
+    return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor") or _is_transformed(tensor)
+
+
 def _problem_with(tensor: Any) -> str | None:
-    if tensor.is_meta or type(tensor).__name__ == "FakeTensor":
-        return "a fake or meta tensor has no data"
+    if tensor.is_meta:
+        return "a meta tensor has no data"
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         return "a sparse, nested or quantized tensor has no plain elements; convert it first"
     if tensor.is_neg():
@@ -80,6 +86,11 @@ class TorchAdapter(Adapter):
         return kind in (torch.Tensor, torch.nn.Parameter)
 
     def view(self, array: Any) -> View:
+        if is_tracer(array):
+            raise TracerError(
+                "a fake or transformed tensor has no data, and a launch cannot be traced by PyTorch; "
+                "wrap its function in kernelkit.integrations.torch.op"
+            )
         if problem := _problem_with(array):
             raise ArgumentError(problem)
         device = device_with_key(_DLPACK_TYPES[array.device.type] << 16 | (array.device.index or 0) * array.is_cuda)

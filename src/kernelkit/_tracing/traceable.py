@@ -1,0 +1,109 @@
+"""The decorator that makes a built-in op traceable."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from kernelkit._tracing import built_in, detection
+from kernelkit._tracing.built_in import BuiltIn, Receivers
+from kernelkit.errors import Error, UnsupportedError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Generated for each op, since `*args, **kwargs` would double its cost, and all ops would share torch.compile's limit on
+# recompiles. An op refuses a tracer before it writes anything, so only a call that has failed is searched for one.
+_WRAPPER = """
+def {name}({parameters}):
+    if not (
+        (_torch := _modules.get("torch"))
+        and (_torch.compiler.is_dynamo_compiling() or _detection.torch_is_recording())
+    ):
+        try:
+            return _function({arguments})
+        except Exception:
+            if not _detection.has_tracer(({values},)):
+                raise
+    return _trace(_subject, {{{by_name}}})
+"""
+
+
+def _trace(op: BuiltIn, arguments: dict[str, Any]) -> Any:
+    # torch.compile reads this function and does not run it, but it does run imports. That one defines the operators.
+    torch = sys.modules.get("torch")
+    if (torch and torch.compiler.is_dynamo_compiling()) or not detection.has_jax_tracer(arguments.values()):
+        from kernelkit._tracing.torch_calls import call
+    else:
+        from kernelkit._tracing.jax_built_ins import call
+    return call(op, arguments)
+
+
+def _run_untraced(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    torch = sys.modules.get("torch")
+    if torch and torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(function)(**arguments)
+    try:
+        return function(**arguments)
+    except Error:
+        if not detection.has_tracer(tuple(arguments.values())):
+            raise
+    raise UnsupportedError(f"{function.__name__} gives a Python value, so it cannot be traced")
+
+
+def _wrap(function: Function, trace: Callable[[Any, dict[str, Any]], Any], subject: object) -> Function:
+    names, count = built_in.parameters_of(function), function.__code__.co_argcount
+    positional, keywords = names[:count], names[count:]
+    source = _WRAPPER.format(
+        name=function.__name__,
+        parameters=", ".join([*positional, *["*"] * bool(keywords), *keywords]),
+        arguments=", ".join([*positional, *(f"{name}={name}" for name in keywords)]),
+        values=", ".join(names),
+        by_name=", ".join(f"{name!r}: {name}" for name in names),
+    )
+    scope: dict[str, Any] = {"_modules": sys.modules, "_detection": detection, "_trace": trace}
+    scope |= {"_subject": subject, "_function": function}
+    exec(compile(source, f"<traceable {function.__name__}>", "exec"), scope)
+    wrapper = scope[function.__name__]
+    wrapper.__defaults__, wrapper.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    return cast(Function, functools.update_wrapper(wrapper, function))
+
+
+def traceable(
+    results: Callable[..., Any],
+    *,
+    batched: Sequence[str] = (),
+    receivers: Receivers | None = None,
+    keeps_c_order: bool = False,
+    name: str | None = None,
+) -> Callable[[Function], Function]:
+    """For an op with named parameters, whose result is a new array or `out`.
+
+    `results` gives that array's `(shape, dtype)`. It gets those of the op's arguments that it names, with an `Abstract`
+    for each array. Extents may be PyTorch's symbols: it may compute with them and compare them, but not hash them or
+    call `int`. It need not check anything, since the op's own checks word the errors.
+
+    `batched` names the operands that can all take one more leading axis, which the result then has too. `jax.vmap`
+    needs only one call for those, and else loops. A number in such a place must not decide a shape by its value.
+
+    An op that returns a tuple has `receivers`. From the arguments by name, that gives for each result the parameter
+    which takes an array for it, or None. `results` then gives a list.
+
+    `keeps_c_order` says that without `out`, a first argument in C order is itself the result. `name` is the op's, where
+    the function has another.
+    """
+
+    def decorate(function: Function) -> Function:
+        if name:
+            function.__name__ = function.__qualname__ = name
+        op = BuiltIn(function, results, batched, receivers, keeps_c_order)
+        built_in.declare(op)
+        return _wrap(function, _trace, op)
+
+    return decorate
+
+
+def needs_values(function: Function) -> Function:
+    """For an op that gives a Python value. It breaks torch.compile's graph, and refuses tracers."""
+    return _wrap(function, _run_untraced, function)
