@@ -7,7 +7,7 @@ import kernelkit as kk
 from benchmarks.measure import SAXPY, in_turns, repeated, report
 
 MOST_ADDED = 5e-6
-BATCH, ROUNDS = 200, 100
+BATCH, ROUNDS = 20, 2000  # short turns, so that few are interrupted
 saxpy = kk.kernel(SAXPY)
 double = kk.kernel("""
 __global__ void twice(const float* x, float* y, int n) {
@@ -89,7 +89,7 @@ def run_jax() -> None:
     from jax.experimental.buffer_callback import buffer_callback
 
     chains = {"ours": chain(op), "theirs": chain(buffer_callback(lambda *_: None, x))}
-    times = in_turns({name: lambda f=f: f(x).block_until_ready() for name, f in chains.items()}, 20)
+    times = in_turns({name: lambda f=f: f(x).block_until_ready() for name, f in chains.items()}, ROUNDS // 10)
     print(f"JAX {jax.__version__} on {x.device}")
     report("jax.op, inside jit", times["ours"] / BATCH, "an empty callback", times["theirs"] / BATCH)
 

@@ -3,6 +3,7 @@
 #include "creator.h"
 #include "cuda/driver.h"
 #include "cuda/host_copy.h"
+#include "dispatch_keys.h"
 #include "fingerprint.h"
 #include "gil.h"
 #include "launcher.h"
@@ -22,6 +23,7 @@ NB_MODULE(_native, module) {
     kk::bind_views(module);
     kk::bind_tensor_maps(module);
     kk::bind_fingerprints(module);
+    kk::bind_dispatch_keys(module);
     kk::bind_creators(module);
     kk::bind_numpy_allocator(module);
     kk::bind_scopes(module);

@@ -178,6 +178,24 @@ def test_tracers_that_use_plain_tensors_do_not_miss_the_launch():
         torch.jit.trace(function, x)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_both_ways_of_asking_see_those_tracers():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from kernelkit._tracing import torch_state
+
+    assert torch_state.is_recording is kk._native.has_dispatch_key, "every op is slower with this PyTorch"
+    answers = []
+
+    def ask(x):
+        answers.append((bool(torch_state.is_recording()), bool(torch_state._through_bindings())))
+        return x + 1
+
+    for run in (make_fx(ask), torch.vmap(ask), lambda x: torch.jit.trace(ask, x, check_trace=False), ask):
+        run(torch.ones(1))
+    assert answers == [(True, True)] * 3 + [(False, False)]
+
+
 def test_a_gradient_is_an_error():
     x, weight = torch.rand(2, 5, 6), torch.rand(6, 4, requires_grad=True)
 

@@ -162,6 +162,7 @@ def test_bad_definitions():
         ("bad", launch_cube, {"fake": None}, "fake= must be a function"),
         ("bad", launch_cube, {"mutates": ("z",)}, "z"),
         ("bad", lambda *xs: xs[0], {}, "cannot make an operator"),
+        ("bad", lambda _x: _x, {}, "_x must not start with an underscore"),
         ("bad", of_a_dict, {}, "options"),
         ("bad", nothing, {}, "mutates= must name"),
         ("bad", launch_accumulate, {"mutates": "y", "backward": print}, "cannot have mutates="),
@@ -188,6 +189,55 @@ def test_dispatch_modes_and_lazy_negation_are_respected():
 
     assert make_fx(lambda x: cube(x))(torch.zeros(6))(ramp("cpu")).tolist() == (ramp("cpu") ** 3).tolist()
     assert cube(torch.tensor([1 + 2j]).conj().imag).tolist() == [-8]
+
+
+def test_whatever_watches_operators_sees_it():
+    x, seen = ramp("cpu"), []
+
+    class Watching(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    with Watching():
+        cube(x)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        cube(x)
+    assert seen == [cube] and "kk_test::cube" in {event.name for event in profile.events()}
+    assert cube(x.to("meta")).is_meta
+    in_autocast = op(name := next(names), lambda x: x + 1, fake=like_first)
+    torch.library.register_autocast(name, "cpu", torch.bfloat16)
+    with torch.autocast("cpu"):
+        assert in_autocast(x).dtype == torch.bfloat16
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_torch_compile_stays_out_of_it_after_giving_up_on_the_caller():
+    caller = torch.compiler.disable(lambda x: (cube(x), cube(x, 2)), recursive=False)
+    assert [each.tolist() for each in torch.compile(lambda x: caller(x + 1), backend="eager")(torch.ones(1))] == [
+        [8],
+        [16],
+    ]
+
+
+def test_arguments_are_the_same_by_every_route():
+    seen = []
+
+    def fn(x, a: float = 1.0, dtype: torch.dtype = torch.float16, *, sizes: list[int] | None = None, type=""):
+        seen.append((repr(a), dtype, sizes, type))
+        return x.clone()
+
+    def backward(dy, x, *args, **kwargs):
+        fn(x, *args, **kwargs)
+        return dy
+
+    operator, x = op(next(names), fn, fake=like_first, backward=backward), ramp("cpu", requires_grad=True)
+    operator(x).sum().backward()
+    operator(a=2, x=x, sizes=(3,), type="t").sum().backward()
+    assert seen == [("1.0", torch.float16, None, "")] * 2 + [("2.0", torch.float16, [3], "t")] * 2
+    assert cube(a=2, x=x).tolist() == cube(x, 2.0).tolist()
+    with pytest.raises(TypeError, match=r"kk_test::cube.*'x'"):
+        cube()
 
 
 def test_a_bare_launch_says_what_to_use():

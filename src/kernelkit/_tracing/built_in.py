@@ -9,6 +9,8 @@ from kernelkit._runtime import dtypes, watching
 from kernelkit._runtime.lazy_numpy import np
 from kernelkit.errors import ArgumentError, Error
 
+_TAKES_STARS = 0x04 | 0x08  # CO_VARARGS and CO_VARKEYWORDS
+
 Arguments = Mapping[str, Any]
 Receivers = Callable[[Arguments], tuple[str | None, ...]]
 
@@ -30,6 +32,8 @@ def _stop(_: object) -> NoReturn:
 
 def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
     code = function.__code__
+    if code.co_flags & _TAKES_STARS:
+        raise TypeError(f"{function.__name__} must name each of its parameters")
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable
+from typing import Any
 
 
-def _bind_to_torch() -> bool:
-    """Every op asks, so the names are looked up once."""
-    global torch_is_recording
-    torch = sys.modules["torch"]
-    modes, in_jit_trace = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
+def _bind_to_torch() -> object:
+    global torch_is_recording, forward_ad
+    from kernelkit._tracing.torch_state import is_recording, torch
+
     forward_ad = torch.autograd.forward_ad
-
-    def is_recording() -> object:
-        return modes() or in_jit_trace() or forward_ad._current_level >= 0
-
     torch_is_recording = is_recording
-    return bool(is_recording())
+    return is_recording()
 
 
-# By one of the means that use plain tensors, and so would silently miss a launch: make_fx and the other dispatch modes,
-# torch.jit.trace and forward derivatives.
+# Every op asks these two, so the first question looks them up for good.
 torch_is_recording: Callable[[], object] = _bind_to_torch
+forward_ad: Any
 
 
 def has_jax_tracer(values: Iterable[object]) -> bool:

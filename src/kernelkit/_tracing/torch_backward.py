@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from kernelkit._tracing.torch_operator import Recorder, below_autograd, define, refusing_gradients, torch
+from kernelkit._tracing.torch_entries import Recorder
+from kernelkit._tracing.torch_operator import define, refusing_gradients
+from kernelkit._tracing.torch_state import torch
 from kernelkit.errors import ArgumentError, UnsupportedError
 
 
@@ -47,27 +49,21 @@ def _own_gradients(
     return gradients
 
 
-def recorder(name: str, schema_text: str, backward: Callable[..., Any]) -> Recorder:
+def recorder(name: str, schema_text: str, defaults: Mapping[str, Any], backward: Callable[..., Any]) -> Recorder:
     schema = torch._C.parse_schema(name + schema_text)
     _check_schema(name, schema)
-    positional = [each for each in schema.arguments if not each.kwarg_only]
-    keywords = {each.name: each.default_value for each in schema.arguments if each.kwarg_only}
-    places = [at for at, each in enumerate(positional) if "Tensor" in str(each.type)]
-    parameter = inspect.signature(backward).parameters.get("result")
-    takes_result = parameter is not None and all(each.name != "result" for each in schema.arguments)
-
-    def completed(args: Sequence[Any]) -> list[Any]:
-        """The dispatcher leaves out arguments that equal their defaults."""
-        return [*args, *(each.default_value for each in positional[len(args) :])]
+    names = [each.name for each in schema.arguments]
+    places = [at for at, each in enumerate(schema.arguments) if "Tensor" in str(each.type)]
+    takes_result = "result" in inspect.signature(backward).parameters and "result" not in names
 
     def as_returned(tensors: Sequence[Any]) -> Any:
         return tuple(tensors) if len(schema.returns) > 1 else tensors[0]
 
     def run(gradients: list[Any], results: list[Any], wanted: list[bool], /, *args: Any, **kwargs: Any) -> list[Any]:
-        values, extra = completed(args), {"result": as_returned(results)} if takes_result else {}
+        extra = {"result": as_returned(results)} if takes_result else {}
         # That of a sum is one element, expanded, which no plain kernel takes.
-        given = backward(as_returned([each.contiguous() for each in gradients]), *values, **keywords | kwargs | extra)
-        tensors = {positional[at].name: values[at] for at in places}
+        given = backward(as_returned([each.contiguous() for each in gradients]), *args, **kwargs, **extra)
+        tensors = {names[at]: args[at] for at in places}
         inputs = [x for x in (*gradients, *results, *tensors.values()) if x is not None]
         return _own_gradients(name, given, tensors, wanted, inputs)
 
@@ -81,11 +77,12 @@ def recorder(name: str, schema_text: str, backward: Callable[..., Any]) -> Recor
         run,
         fake,
         refusing_gradients(f"the backward of {name}", "there is no second derivative"),
+        defaults,
     )
 
     def forward(context: Any, call: tuple[Any, ...], *tensors: Any) -> Any:
-        operator, keys, args, kwargs = call
-        result = below_autograd(operator, keys, args, kwargs)
+        function, args, kwargs = call
+        result = function(*args, **kwargs)
         results = (result if isinstance(result, tuple) else (result,)) if takes_result else ()
         context.save_for_backward(*tensors, *results)
         context.others = [None if at in places else value for at, value in enumerate(args)], kwargs
@@ -100,12 +97,13 @@ def recorder(name: str, schema_text: str, backward: Callable[..., Any]) -> Recor
         return None, *(next(found) if is_wanted else None for is_wanted in wanted)
 
     members = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
-    function: Any = type(name.replace("::", "_"), (torch.autograd.Function,), members)
+    node: Any = type(name.replace("::", "_"), (torch.autograd.Function,), members)
+    # Function.apply would spend half of its time on preparing for torch.func.
+    apply, in_transform = super(torch.autograd.Function, node).apply, torch._C._are_functorch_transforms_active
 
-    def record(operator: Any, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if torch._C._are_functorch_transforms_active():
+    def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if in_transform():
             raise UnsupportedError(f"{name} cannot be differentiated by torch.func; use torch.autograd")
-        values = completed(args)
-        return function.apply((operator, keys, values, kwargs), *(values[at] for at in places))
+        return apply((function, args, kwargs), *[args[at] for at in places])
 
     return record

@@ -11,7 +11,8 @@ from kernelkit._runtime import dtypes
 from kernelkit._runtime.comparing import fingerprint
 from kernelkit._tracing import built_in
 from kernelkit._tracing.built_in import Abstract, BuiltIn
-from kernelkit._tracing.torch_operator import define, refusing_gradients, torch
+from kernelkit._tracing.torch_operator import define, refusing_gradients
+from kernelkit._tracing.torch_state import torch
 from kernelkit.errors import ArgumentError, UnsupportedError
 
 _PARAMETERS = "Tensor[] inputs, SymInt[] integers, float[] reals, str form"

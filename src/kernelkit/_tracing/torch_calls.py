@@ -12,7 +12,7 @@ from typing import Any
 
 from kernelkit._tracing import torch_built_ins  # noqa: F401  (defines the operators)
 from kernelkit._tracing.built_in import BuiltIn
-from kernelkit._tracing.torch_operator import torch
+from kernelkit._tracing.torch_state import torch
 from kernelkit.errors import ArgumentError, UnsupportedError
 
 

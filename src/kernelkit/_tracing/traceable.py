@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from kernelkit._tracing import built_in, detection
@@ -18,11 +19,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _WRAPPER = """
 def {name}({parameters}):
     if not (
-        (_torch := _modules.get("torch"))
-        and (_torch.compiler.is_dynamo_compiling() or _detection.torch_is_recording())
+        (_compiler := _modules.get("torch.compiler"))
+        and (
+            _compiler.is_dynamo_compiling()
+            or _detection.torch_is_recording()
+            or _detection.forward_ad._current_level >= 0
+        )
     ):
         try:
-            return _function({arguments})
+            return _function({values})
         except Exception:
             if not _detection.has_tracer(({values},)):
                 raise
@@ -52,18 +57,23 @@ def _run_untraced(function: Callable[..., Any], arguments: dict[str, Any]) -> An
     raise UnsupportedError(f"{function.__name__} gives a Python value, so it cannot be traced")
 
 
+def _all_positional(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same function, but quicker to call: Python matches keywords one by one."""
+    code = function.__code__.replace(co_argcount=len(built_in.parameters_of(function)), co_kwonlyargcount=0)
+    return FunctionType(code, function.__globals__, closure=function.__closure__)
+
+
 def _wrap(function: Function, trace: Callable[[Any, dict[str, Any]], Any], subject: object) -> Function:
     names, count = built_in.parameters_of(function), function.__code__.co_argcount
     positional, keywords = names[:count], names[count:]
     source = _WRAPPER.format(
         name=function.__name__,
         parameters=", ".join([*positional, *["*"] * bool(keywords), *keywords]),
-        arguments=", ".join([*positional, *(f"{name}={name}" for name in keywords)]),
         values=", ".join(names),
         by_name=", ".join(f"{name!r}: {name}" for name in names),
     )
     scope: dict[str, Any] = {"_modules": sys.modules, "_detection": detection, "_trace": trace}
-    scope |= {"_subject": subject, "_function": function}
+    scope |= {"_subject": subject, "_function": _all_positional(function)}
     exec(compile(source, f"<traceable {function.__name__}>", "exec"), scope)
     wrapper = scope[function.__name__]
     wrapper.__defaults__, wrapper.__kwdefaults__ = function.__defaults__, function.__kwdefaults__

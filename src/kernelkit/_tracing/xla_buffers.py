@@ -36,7 +36,7 @@ class _XlaStream(Stream):
         """Its queue must not serve a later stream of ours."""
 
 
-_stream: Callable[[Device, base.Queue], Stream] = lru_cache(maxsize=64)(_XlaStream)
+_stream: Callable[..., Stream] = lru_cache(maxsize=64)(_XlaStream)
 
 
 @contextmanager

@@ -28,6 +28,8 @@ def _schema(name: str, fn: Callable[..., Any], mutates: tuple[str, ...]) -> str:
     torch = _torch()
 
     def annotated(parameter: inspect.Parameter) -> inspect.Parameter:
+        if parameter.name.startswith("_"):
+            raise ValueError(f"the name of the parameter {parameter.name} must not start with an underscore")
         if parameter.annotation is not parameter.empty:
             return parameter
         default = parameter.default
@@ -87,11 +89,13 @@ def op(
         raise ArgumentError(f"{name} has results, so fake= must be a function that gives empty tensors like them")
     if not has_results and not written:
         raise ArgumentError(f"{name} returns nothing, so mutates= must name what it writes, or it would be skipped")
+    parameters = inspect.signature(fn).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     if backward is None:
         record = torch_operator.refusing_gradients(name, "give it backward=, or use .detach() or torch.no_grad()")
     else:
-        record = torch_backward.recorder(name, schema, backward)
-    return torch_operator.define(name, schema, fn, fake or (lambda *args, **kwargs: None), record)
+        record = torch_backward.recorder(name, schema, defaults, backward)
+    return torch_operator.define(name, schema, fn, fake or (lambda *args, **kwargs: None), record, defaults)
 
 
 def register_ops() -> None:
