@@ -348,17 +348,20 @@ def test_a_callback_of_xla_works_on_its_stream_alone(run):
         buffers, ours = [Foreign(), Foreign()], kk.Stream("cuda")
         x, y = (xla_buffers.array_of(each, writable) for each, writable in zip(buffers, (False, True)))
         calls()
-        with ours, xla_buffers.on_stream_of(SimpleNamespace(stream=5), y.device):
+
+        def body():
             copy(x, spare := kk.empty(1, "f4", like=x), threads=1)
             y.copy_from(spare)
-        assert calls() == ["allocate 5", "launch 5", "copy 5"]
-        del spare
+            assert calls() == ["allocate 5", "launch 5", "copy 5"]
+
+        with ours:
+            xla_buffers.run_on_stream(SimpleNamespace(stream=5), y.device, body)
         y.device.memory()
         assert calls() == ["wait 0 6", "free 0"]
         copy(x, y, threads=1)
         assert calls() == ["launch 0"]
         with pytest.raises(kk.DeviceError, match="XLA's stream"):
-            xla_buffers.on_stream_of(SimpleNamespace(stream=666), y.device).__enter__()
+            xla_buffers.run_on_stream(SimpleNamespace(stream=666), y.device, body)
     """)
 
 

@@ -183,6 +183,21 @@ def test_every_op_under_jit_and_vmap(device, name, kind):
     assert_exact(arrays, split(arguments)[0])  # a pool too
 
 
+@pytest.mark.parametrize("name", RECURRENT)
+def test_vmap_over_sequences_is_one_launch(name):
+    first = call_of(name, "pool")
+    first |= {"state": first["state"][:2], "state_indices": None}
+    weight = {"causal_conv": "bias", "mamba2_scan": "A"}.get(name, "a_exp")
+    for changed, is_loop in [(("state", "mask"), False), ((weight,), True)][: 1 if name == "gated_delta" else 2]:
+        second = first | {each: first[each][::-1] for each in changed}
+        mapped = {each: on("cpu", np.stack([first[each], second[each]], 1)) for each in changed}
+        fixed = converted(first, partial(on, "cpu"))
+        run = jax.vmap(lambda mapped, fixed=fixed: getattr(ops, name)(**fixed | mapped), 1)
+        want = zip(eagerly(name, first, "cpu"), eagerly(name, second, "cpu"), strict=True)
+        assert_exact(run(mapped), tuple(map(np.stack, want)))
+        assert ("stablehlo.while" in jax.jit(run).lower(mapped).as_text()) == is_loop
+
+
 def test_a_donated_pool_is_updated_in_place(device):
     arguments = call_of("causal_conv", "pool")
     arrays, fixed = split(converted(arguments, partial(on, device)))

@@ -1,5 +1,8 @@
 """The built-in ops under torch.compile, torch.export and PyTorch's other tracers."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from probe_ops import probe_max, probe_misdeclared, probe_subtract
@@ -128,6 +131,15 @@ def test_the_operators_pass_opcheck(device):
         assert set(torch.library.opcheck(operator, args).values()) == {"SUCCESS"}
 
 
+def test_no_call_keeps_a_tensor_for_itself():
+    """torch.compile's CUDA graphs refuse to record if one does."""
+    run, given = compiled(ops.gated_delta), tensors(call_of("gated_delta", "packed", tokens=3))
+    left = [weakref.ref(x) for x in (*split(given)[0].values(), *run(**given))]
+    del given
+    gc.collect()
+    assert not any(each() is not None for each in left)
+
+
 def test_contiguous(device):
     def function(x, out):
         ops.contiguous(x).add_(1)  # x itself, as in an eager call
@@ -239,6 +251,8 @@ def test_numbers_axes_and_dtypes(backend):
     def function(x, number):
         in_place = x.clone()
         probe_subtract(in_place, x[0], out=in_place)
+        probe_subtract(in_place, 1, out=in_place)
+        probe_subtract(in_place[1], x[1], out=in_place[1])
         differences = probe_subtract(x, x.shape[0]), probe_subtract(number, x), probe_subtract(x, -np.inf), in_place
         return *differences, probe_max(x, (0, -1), torch.float16), probe_max(x, 1, "float64"), probe_max(x, 0, np.int8)
 

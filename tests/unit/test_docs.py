@@ -32,6 +32,8 @@ def test_examples(example):
     assert "assert " in example
     if "transformers" in example:
         pytest.importorskip("transformers", minversion="5.26")
+    for framework in re.findall(r"\b(?:torch|jax)\b", " ".join(re.findall(r"^import .*", example, re.MULTILINE))):
+        pytest.importorskip(framework)
     exec(example, {"np": np, "kk": kk})
 
 

@@ -12,7 +12,7 @@ from kernelkit.errors import ArgumentError, Error
 _TAKES_STARS = 0x04 | 0x08  # CO_VARARGS and CO_VARKEYWORDS
 
 Arguments = Mapping[str, Any]
-Receivers = Callable[[Arguments], tuple[str | None, ...]]
+Names = Callable[[Arguments], tuple[str | None, ...]]
 
 
 class Abstract(NamedTuple):
@@ -37,6 +37,10 @@ def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 
+def _out(_: Arguments) -> tuple[str]:
+    return ("out",)
+
+
 class BuiltIn:
     """`traceable` describes the fields."""
 
@@ -45,20 +49,16 @@ class BuiltIn:
         function: Callable[..., Any],
         results: Callable[..., Any],
         batched: Sequence[str],
-        receivers: Receivers | None,
+        receivers: Names | None,
+        by_sequence: Names | None,
         keeps_c_order: bool,
     ) -> None:
-        self.name, self.function = function.__name__, function
-        self.batched, self.keeps_c_order = tuple(batched), keeps_c_order
-        self.gives_tuple = receivers is not None
-        self._results, self._receivers = results, receivers
+        self.name, self.function, self._results = function.__name__, function, results
+        self.batched, self.by_sequence, self.keeps_c_order = tuple(batched), by_sequence, keeps_c_order
+        self.gives_tuple, self.receivers = receivers is not None, receivers or _out
         self.deciders = parameters_of(results)
-        if unknown := {*self.deciders, *batched} - {*parameters_of(function)}:
+        if unknown := {*self.deciders, *batched, "out"} - {*parameters_of(function)}:
             raise TypeError(f"{self.name} has no parameter {', '.join(sorted(unknown))}")
-
-    def receivers(self, arguments: Arguments) -> tuple[str | None, ...]:
-        """For each result, the parameter that takes an array for it."""
-        return ("out",) if self._receivers is None else self._receivers(arguments)
 
     def results(self, arguments: Arguments) -> list[Abstract]:
         """Of a call whose arrays are `Abstract`. Where the arguments are bad, this may raise anything."""

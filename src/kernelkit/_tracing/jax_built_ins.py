@@ -53,26 +53,40 @@ def _compiled(static: Static, *arrays: Any) -> Any:
 
 
 def _batchable(op: BuiltIn, names: Sequence[str], others: dict[str, Any]) -> Any:
+    """Under `vmap` it makes one call where the op allows that, and else loops."""
     plain = partial(_launch, op, names, others)
-    if not op.batched:
+    by_sequence = op.by_sequence(others | dict.fromkeys(names, True)) if op.by_sequence else ()
+    if not (taking := op.batched or by_sequence):
         return plain
     function = _custom_vmap(lambda *arrays: plain(*arrays))
 
     def batch(size: int, is_batched: list[bool], *arrays: Any) -> tuple[Any, list[bool]]:
         operands = list(zip(names, is_batched, arrays, strict=True))
-        if any(flag and name not in op.batched for name, flag, _ in operands):
-            return jax.vmap(plain, tuple(0 if flag else None for flag in is_batched))(*arrays), [True]
-        rank = max(x.ndim - flag for name, flag, x in operands if name in op.batched)
-
-        def stacked(x: Any, flag: bool) -> Any:
-            shape = x.shape[flag:]
-            padded = (1,) * (rank - len(shape)) + shape
-            return jax.numpy.broadcast_to(x.reshape(size if flag else 1, *padded), (size, *padded))
-
-        return function(*(stacked(x, flag) if name in op.batched else x for name, flag, x in operands)), [True]
+        if any(flag and name not in taking for name, flag, _ in operands):
+            results = jax.vmap(plain, tuple(0 if flag else None for flag in is_batched))(*arrays)
+        elif by_sequence:
+            count = next(x.shape[flag] for name, flag, x in operands if name in taking)
+            merged = (_merged(x, flag, size) if name in taking else x for name, flag, x in operands)
+            results = [each.reshape(size, count, *each.shape[1:]) for each in function(*merged)]
+        else:
+            rank = max(x.ndim - flag for name, flag, x in operands if name in taking)
+            results = function(*(_stacked(x, flag, size, rank) if name in taking else x for name, flag, x in operands))
+        return results, [True] * len(results)
 
     function.def_vmap(batch)
     return function
+
+
+def _stacked(x: Any, is_batched: bool, size: int, rank: int) -> Any:
+    """With the mapped axis, and `rank` more."""
+    shape = (1,) * (rank + is_batched - x.ndim) + x.shape[is_batched:]
+    return jax.numpy.broadcast_to(x.reshape(size if is_batched else 1, *shape), (size, *shape))
+
+
+def _merged(x: Any, is_batched: bool, size: int) -> Any:
+    """With the mapped axis and its own first one as one."""
+    count, *rest = shape = x.shape[is_batched:]
+    return jax.numpy.broadcast_to(x, (size, *shape)).reshape(size * count, *rest)
 
 
 def _launch(op: BuiltIn, names: Sequence[str], others: dict[str, Any], *arrays: Any) -> list[Any]:

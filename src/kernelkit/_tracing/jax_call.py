@@ -60,8 +60,7 @@ def call(name: str, body: Body, inputs: Sequence[Any], results: Sequence[Any], a
     def callback(context: Any, outputs: list[Any], *operands: Any) -> None:
         written = [xla_buffers.array_of(each, writable=True) for each in outputs]
         read = [xla_buffers.array_of(each, writable=False) for each in operands]
-        with xla_buffers.on_stream_of(context, written[0].device):
-            body(read, written)
+        xla_buffers.run_on_stream(context, written[0].device, body, read, written)
 
     shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in results]
     outputs = _buffer_callback(callback, shapes, vmap_method="sequential", input_output_aliases=dict(aliases))(*inputs)

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from kernelkit._tracing import built_in, detection
-from kernelkit._tracing.built_in import BuiltIn, Receivers
+from kernelkit._tracing.built_in import BuiltIn, Names
 from kernelkit.errors import Error, UnsupportedError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -84,7 +84,8 @@ def traceable(
     results: Callable[..., Any],
     *,
     batched: Sequence[str] = (),
-    receivers: Receivers | None = None,
+    receivers: Names | None = None,
+    by_sequence: Names | None = None,
     keeps_c_order: bool = False,
     name: str | None = None,
 ) -> Callable[[Function], Function]:
@@ -98,7 +99,8 @@ def traceable(
     needs only one call for those, and else loops. A number in such a place must not decide a shape by its value.
 
     An op that returns a tuple has `receivers`. From the arguments by name, that gives for each result the parameter
-    which takes an array for it, or None. `results` then gives a list.
+    which takes an array for it, or None. `results` then gives a list. `by_sequence` likewise gives the parameters whose
+    first axis, like every result's, counts independent sequences; `jax.vmap` merges its own axis with that one.
 
     `keeps_c_order` says that without `out`, a first argument in C order is itself the result. `name` is the op's, where
     the function has another.
@@ -107,7 +109,7 @@ def traceable(
     def decorate(function: Function) -> Function:
         if name:
             function.__name__ = function.__qualname__ = name
-        op = BuiltIn(function, results, batched, receivers, keeps_c_order)
+        op = BuiltIn(function, results, batched, receivers, by_sequence, keeps_c_order)
         built_in.declare(op)
         return _wrap(function, _trace, op)
 

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import kernelkit as kk
 from kernelkit import strided
-from kernelkit._tracing.traceable import traceable
 from kernelkit.ops._calls import Arguments, forward_only
-from kernelkit.ops._sequences import Options, Sequences, receivers, results_of
+from kernelkit.ops._sequences import Options, Sequences, results_of, traceable_recurrence
 
 _MOST_TAPS_IN_REGISTERS = 8
 _CPU_FLAGS = ["-O2", "-ftree-vectorize"]  # -O3 unrolls every loop over a run, and takes twice as long to compile
@@ -43,7 +42,7 @@ def _results(
     return results_of(x, (taps - 1, channels), given.dtype, state, cu_seqlens, state_indices, all_states)
 
 
-@traceable(_results, receivers=receivers)
+@traceable_recurrence(_results, "x")
 def causal_conv(
     x: Any,
     weight: Any,

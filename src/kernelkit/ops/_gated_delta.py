@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from kernelkit._tracing.traceable import traceable
 from kernelkit.ops._calls import Arguments, Operand, forward_only
 from kernelkit.ops._chunked import ChunkedScan, Inputs, suits
 from kernelkit.ops._scans import Scan, heads_sharing
-from kernelkit.ops._sequences import Options, Sequences, receivers, results_of
+from kernelkit.ops._sequences import Options, Sequences, results_of, traceable_recurrence
 
 
 def _results(k: Any, v: Any, state: Any, cu_seqlens: Any, state_indices: Any, all_states: Any) -> list[Any]:
@@ -16,7 +15,7 @@ def _results(k: Any, v: Any, state: Any, cu_seqlens: Any, state_indices: Any, al
     return results_of(v, (heads, height, width), "float32", state, cu_seqlens, state_indices, all_states)
 
 
-@traceable(_results, receivers=receivers)
+@traceable_recurrence(_results, "q", "k", "v", "g", "beta")
 def gated_delta(
     q: Any,
     k: Any,
@@ -58,7 +57,7 @@ def _results_fused(packed: Any, state: Any, cu_seqlens: Any, state_indices: Any,
     return results_of(y, (heads, height, width), "float32", state, cu_seqlens, state_indices, all_states)
 
 
-@traceable(_results_fused, receivers=receivers)
+@traceable_recurrence(_results_fused, "packed", "ba")
 def gated_delta_fused(
     packed: Any,
     ba: Any,

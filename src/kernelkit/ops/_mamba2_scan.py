@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from kernelkit._tracing.traceable import traceable
 from kernelkit.ops._calls import Arguments, forward_only
 from kernelkit.ops._chunked import ChunkedScan, Inputs, suits
 from kernelkit.ops._scans import Scan, heads_sharing
-from kernelkit.ops._sequences import Options, Sequences, receivers, results_of
+from kernelkit.ops._sequences import Options, Sequences, results_of, traceable_recurrence
 
 
 def _results(x: Any, B: Any, state: Any, cu_seqlens: Any, state_indices: Any, all_states: Any) -> list[Any]:
@@ -17,7 +16,7 @@ def _results(x: Any, B: Any, state: Any, cu_seqlens: Any, state_indices: Any, al
     return results_of(x, (heads, height, width), "float32", state, cu_seqlens, state_indices, all_states)
 
 
-@traceable(_results, receivers=receivers)
+@traceable_recurrence(_results, "x", "dt", "B", "C")
 def mamba2_scan(
     x: Any,
     dt: Any,

@@ -6,10 +6,11 @@ planner makes a `Sequences` from them, once its own arguments are checked, and e
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from kernelkit import empty
+from kernelkit._tracing.traceable import Function, traceable
 from kernelkit.ops._calls import BOOLEANS, INDICES, Arguments, Operand, packed_strides, with_any_strides
 
 _STATE_AXES = 4
@@ -113,8 +114,17 @@ class Sequences:
         return results, (*with_any_strides(buffers[:-1]), self._layout) if self._is_strided else buffers
 
 
-def receivers(arguments: Mapping[str, Any]) -> tuple[str | None, ...]:
-    """For tracing: the parameters that take an array for each result."""
+def traceable_recurrence(results: Callable[..., Any], *by_token: str) -> Callable[[Function], Function]:
+    """`traceable`, for an op with these options. `by_token` names its own inputs that start with the axes B and T."""
+
+    def by_sequence(arguments: Mapping[str, Any]) -> tuple[str, ...]:
+        is_batch = not (arguments["cu_seqlens"] or arguments["state_indices"] or arguments["all_states"])
+        return (*by_token, "state", "mask", "has_state") if is_batch else ()
+
+    return traceable(results, receivers=_receivers, by_sequence=by_sequence)
+
+
+def _receivers(arguments: Mapping[str, Any]) -> tuple[str | None, ...]:
     is_pool = arguments["state_indices"] is not None and arguments["state_out"] is None
     names = "out", "state" if is_pool else "state_out"
     return (*names, None) if arguments["all_states"] else names
