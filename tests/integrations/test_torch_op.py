@@ -258,6 +258,21 @@ def test_a_bare_launch_says_what_to_use():
     assert torch.vmap(either)(x[None]).tolist() == [(x**3).tolist()]
 
 
+@pytest.mark.filterwarnings("ignore:.*Dynamo")
+def test_a_bare_launch_breaks_the_graph_of_torch_compile():
+    kernel = kernels["accumulate"]
+
+    def function(x):
+        kernel(x, y := x + 1, 6, threads=6)
+        return y * 2
+
+    want = function(x := ramp("cpu"))
+    with pytest.raises(torch._dynamo.exc.Unsupported):
+        torch.compile(function, backend="aot_eager", fullgraph=True)(x)
+    torch.compiler.reset()
+    assert torch.compile(function, backend="aot_eager")(x).tolist() == want.tolist() == (4 * x + 2).tolist()
+
+
 def test_neither_library_is_imported_for_the_user(run_python):
     run_python("""
         import pytest, sys

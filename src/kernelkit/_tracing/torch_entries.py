@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kernelkit._native import current_streams, in_operator
-from kernelkit._runtime import scope
 from kernelkit._tracing.torch_state import is_recording, torch
 from kernelkit.errors import ArgumentError, UnsupportedError
 
@@ -102,7 +101,8 @@ def _has_tangent(values: Sequence[Any]) -> bool:
 
 def _outside_our_streams(body: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """PyTorch uses and frees the results at once, in the order of its own stream."""
-    scope.wait_for_stream()
+    if not (queue := current_streams.get()[-1]._queue).capturing:
+        queue.synchronize()
     streams = current_streams.set(())
     try:
         return body(*args, **kwargs)

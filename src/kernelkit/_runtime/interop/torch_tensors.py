@@ -88,7 +88,7 @@ class TorchAdapter(Adapter):
     def view(self, array: Any) -> View:
         if is_tracer(array):
             raise TracerError(
-                "a fake or transformed tensor has no data, and a launch cannot be traced by PyTorch; "
+                "a fake or transformed tensor has no memory of its own, and a launch cannot be traced by PyTorch; "
                 "wrap its function in kernelkit.integrations.torch.op"
             )
         if problem := _problem_with(array):

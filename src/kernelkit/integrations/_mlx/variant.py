@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from kernelkit import errors
+from kernelkit._runtime.interop.adapter import TracerError
 from kernelkit._runtime.program import kernel
 from kernelkit.integrations._mlx.definition import Definition
 from kernelkit.integrations._mlx.errors import LaunchError
@@ -75,6 +76,8 @@ class Variant:
             return self._roomier[size].launch(arguments, threads, group, device, stream)
         try:
             return self.kernel(*arguments, threads=threads, block=group, device=device, stream=stream)
+        except TracerError:  # it has no place in the source
+            raise
         except (errors.CompileError, errors.UnsupportedError) as error:
             raise self.generated.relocated(error) from None
         except errors.KernelFault as fault:
