@@ -23,6 +23,7 @@ NAMES = (
     "dense_sweep",
     "dense_defaults",
     "dense_cpu",
+    "frameworks",
     "convolution",
     "atomistic",
     "recurrent",
