@@ -137,9 +137,8 @@ def products() -> None:
         a, b = random(size, size, dtype=dtype), random(size, size, dtype=dtype)
         for label, right in (("a @ b", b), ("a @ b.T", b.T)):
             ours, theirs = product_rates(a, right)
-            print(
-                f"{label:<9}{size}, {dtype!s:<16}{ours:6.1f} TFLOP/s  cuBLAS {theirs:6.1f} {ours / theirs:5.0%}{verdict(ours / theirs, target)}"
-            )
+            rates = f"{ours:6.1f} TFLOP/s  cuBLAS {theirs:6.1f} {ours / theirs:5.0%}"
+            print(f"{label:<9}{size}, {dtype!s:<16}{rates}{verdict(ours / theirs, target)}")
     ours, theirs = product_rates(random(64, 1024, 1024), random(64, 1024, 1024))
     print(f"{'64 of 1024':<31}{ours:6.1f} TFLOP/s  cuBLAS {theirs:6.1f} {ours / theirs:5.0%}", flush=True)
 

@@ -10,7 +10,7 @@ import torch
 import kernelkit as kk
 from benchmarks.dense import random
 from kernelkit import ops
-from kernelkit.ops import _calls, _elementwise, _matmul_tiles, _reducing, _rows
+from kernelkit.ops import _calls, _mapping, _matmul_tiles, _reducing, _row_teams
 
 
 def tune(label: str, module: Any, name: str, tilings: list[Any], op: Callable[..., Any], *arguments: Any) -> None:
@@ -37,20 +37,20 @@ def tune(label: str, module: Any, name: str, tilings: list[Any], op: Callable[..
 def run() -> None:
     kk.device("cuda")
     x = random(16384, 4096)
-    tilings: list[Any] = [_elementwise._Tiling(*each) for each in product((16, 32), (128, 256, 512))]
-    tune("gelu", _elementwise, "_ON_A_GPU", tilings, ops.gelu, x)
-    tune("cast", _elementwise, "_ON_A_GPU", tilings, lambda x: ops.cast(x, "float32"), x)
+    tilings: list[Any] = [_mapping._Tiling(*each) for each in product((16, 32), (128, 256, 512))]
+    tune("gelu", _mapping, "_ON_A_GPU", tilings, ops.gelu, x)
+    tune("cast", _mapping, "_ON_A_GPU", tilings, lambda x: ops.cast(x, "float32"), x)
     tilings = [
         _reducing._Tiling(*each)
         for each in [(32, 6, 8, 32), (12, 12, 8, 16), (6, 3, 8, 16), (32, 6, 32, 16), (64, 32, 8, 16)]
     ]
     for axis in (None, 0, 1):
         tune(f"sum over {axis}", _reducing, "_ON_A_GPU", tilings, lambda x, axis=axis: ops.sum(x, axis), x)
-    tilings = [_rows._Tiling(*each) for each in [(4, 2, 256), (4, 4, 512), (8, 4, 128), (8, 8, 256)]]
+    tilings = [_row_teams._Tiling(*each) for each in [(4, 2, 256), (4, 4, 512), (8, 4, 128), (8, 8, 256)]]
     for width in (1025, 2047, 8192):
         rows, weight = x.view(-1)[: x.numel() // width * width].view(-1, width), random(width)
-        tune(f"softmax of {width}", _rows, "_ON_A_GPU", tilings, ops.softmax, rows)
-        tune(f"layer_norm of {width}", _rows, "_ON_A_GPU", tilings, ops.layer_norm, rows, weight, weight)
+        tune(f"softmax of {width}", _row_teams, "_ON_A_GPU", tilings, ops.softmax, rows)
+        tune(f"layer_norm of {width}", _row_teams, "_ON_A_GPU", tilings, ops.layer_norm, rows, weight, weight)
     a, odd = random(4096, 4096), random(4097, 4097)
     shapes = [(128, 256, 4, 1), (128, 256, 4, 2), (128, 128, 6, 1), (128, 128, 6, 2), (64, 128, 8, 1), (64, 64, 8, 1)]
     tune("matmul", _matmul_tiles, "_HOPPER", [_matmul_tiles._Hopper(*each) for each in shapes], ops.matmul, a, a)

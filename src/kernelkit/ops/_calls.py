@@ -19,7 +19,7 @@ INDICES = ("int32", "int64")
 BOOLEANS = ("bool",)
 
 _PLANS_KEPT = 512
-_LARGEST_FLOAT32, _LEAST_NORMAL_FLOAT32 = (2 - 2**-23) * 2.0**127, 2.0**-126
+LARGEST_FLOAT32, _LEAST_NORMAL_FLOAT32 = (2 - 2**-23) * 2.0**127, 2.0**-126
 
 Plan = TypeVar("Plan")
 _all_plans: list[dict[Hashable, Any]] = []
@@ -81,6 +81,7 @@ class Operand(NamedTuple):
     strides: tuple[int, ...]  # in elements, and 0 along an axis of one element
     dtype: Any
     given: bool = True
+    alignment: int = 16  # of its address, in bytes
 
     def in_c_order(self, first_axis: int = 0) -> bool:
         """Whether its axes from this one on are."""
@@ -134,7 +135,7 @@ class Arguments:
             self._match(name, array.shape, axes.split())
         self._arrays[name] = array
         strides = (stride if extent > 1 else 0 for extent, stride in zip(array.shape, array.strides, strict=True))
-        return Operand(array.shape, tuple(strides), array.dtype)
+        return Operand(array.shape, tuple(strides), array.dtype, alignment=array.alignment)
 
     def optional(self, name: str, value: Any, axes: str, dtypes: Sequence[str] = FLOATS) -> Operand:
         if value is not None:
@@ -159,6 +160,12 @@ class Arguments:
         if operand.shape != model.shape:
             raise self.error(f"{name} must have the shape {list(model.shape)}, not {list(operand.shape)}")
         return operand
+
+    def out(self, value: Any, shape: tuple[int, ...], dtype: str, may_be: Sequence[str] = ()) -> Operand:
+        """The only result, with all its checks. So call it after those of the inputs."""
+        result = self.result_like("out", value, Operand(shape, (), dtype_named(dtype)))
+        self.check_written("out", result, may_be)
+        return result
 
     def check_written(self, name: str, operand: Operand, may_be: Sequence[str] = ()) -> None:
         """Refuses an array that shares memory with itself or another, so call it once all have been seen.
@@ -192,7 +199,7 @@ class Arguments:
     def number(self, name: str, value: Any, minimum: float = -math.inf) -> float:
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise self.error(f"{name} must be a number, not {type(value).__name__}")
-        if _LARGEST_FLOAT32 < abs(value) < math.inf:  # type: ignore[operator]
+        if LARGEST_FLOAT32 < abs(value) < math.inf:  # type: ignore[operator]
             raise self.error(f"{name} is beyond the range of float32")
         if not float(value) >= minimum:
             wanted = "a number" if minimum == -math.inf else f"at least {minimum:g}"
@@ -224,6 +231,11 @@ def _numpy_dtype(dtype: Any) -> Any:
     import numpy  # late, as everywhere in kernelkit, to keep importing quick
 
     return numpy.dtype(dtype)
+
+
+def dtype_named(name: Any) -> Any:
+    """NumPy's dtype for any library's, or for a name that NumPy may not know yet."""
+    return kk.empty(0, name, device="cpu").dtype
 
 
 def _one_of(names: Sequence[str]) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from kernelkit import empty
+from kernelkit._tracing.traceable import traceable
 from kernelkit.ops import _matmul_tiles
-from kernelkit.ops._calls import Arguments, Operand, forward_only
-from kernelkit.ops._dense_calls import alignment_of, dtype_named, result_of
+from kernelkit.ops._calls import Arguments, Operand, dtype_named, forward_only
 from kernelkit.ops._matmul_tiles import Factor, Lines, Product, Run
 from kernelkit.ops._reducing import Input, Job, Reduction
 from kernelkit.ops._results import product_shape, promoted
@@ -22,7 +22,7 @@ class _Plan(NamedTuple):
     run: Run
 
 
-def _product(a: Operand, b: Operand, result: Operand, alignments: tuple[int, int]) -> Product:
+def _product(a: Operand, b: Operand, result: Operand) -> Product:
     rank = max(len(a.shape), len(b.shape), 2) - 2
     has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
     rows = Lines(a.shape[-2], *a.strides[-2:]) if has_rows else Lines(1, 0, a.strides[0])
@@ -40,23 +40,21 @@ def _product(a: Operand, b: Operand, result: Operand, alignments: tuple[int, int
         if rows.count == 1:
             rows, row_stride = rows._replace(stride=in_a), in_out
         rows, batch = rows._replace(count=count * rows.count), merged(batch[:-1], arrays=3, leader=2)
-    factors = Factor(a.dtype, alignments[0], rows), Factor(b.dtype, alignments[1], columns)
+    factors = Factor(a.dtype, a.alignment, rows), Factor(b.dtype, b.alignment, columns)
     return Product(batch, *factors, a.shape[-1], row_stride, column_stride, result.dtype)
 
 
 def _as_reduction(arguments: Arguments, product: Product) -> Run:
     a, b = product.a.lines, product.b.lines
-    kept: list[Axis] = [
-        *product.batch,
-        (a.count, (a.stride, 0, product.row_stride)),
-        (b.count, (0, b.stride, product.column_stride)),
-    ]
-    reduced: list[Axis] = [(product.inner, (a.inner_stride, b.inner_stride, 0))]
-    inputs = [Input(each.dtype, each.alignment) for each in (product.a, product.b)]
     swapped = b.count > a.count  # the walk follows its first array, which should be the larger
-    if swapped:
-        kept, reduced = ([(extent, (y, x, z)) for extent, (x, y, z) in axes] for axes in (kept, reduced))
-        inputs.reverse()
+
+    def axis(extent: int, in_a: int, in_b: int, in_out: int) -> Axis:
+        return extent, (in_b, in_a, in_out) if swapped else (in_a, in_b, in_out)
+
+    kept = [axis(extent, *strides) for extent, strides in product.batch]
+    kept += [axis(a.count, a.stride, 0, product.row_stride), axis(b.count, 0, b.stride, product.column_stride)]
+    reduced = [axis(product.inner, a.inner_stride, b.inner_stride, 0)]
+    inputs = [Input(each.dtype, each.alignment) for each in (product.a, product.b)[:: -1 if swapped else 1]]
     reduction = Reduction(arguments, Job("Sum", inputs, kept, reduced, dtype_named("float32"), product.dtype, 0))
     return (lambda a, b, out: reduction.run(b, a, out)) if swapped else reduction.run
 
@@ -66,13 +64,14 @@ def _plan(a: Any, b: Any, out: Any) -> _Plan:
     arguments = Arguments("matmul")
     left, right = arguments.array("a", a, None), arguments.array("b", b, None)
     shape, dtype = product_shape(left.shape, right.shape), promoted("matmul", left.dtype.name, right.dtype.name)
-    result = result_of(arguments, out, shape, dtype)
-    product = _product(left, right, result, (alignment_of(a), alignment_of(b)))
+    result = arguments.out(out, shape, dtype)
+    product = _product(left, right, result)
     rows, columns = product.a.lines.count, product.b.lines.count
     is_thin = min(rows, columns) == 1 or rows * columns < _SMALLEST_TILED or not product.inner or 0 in shape
     return _Plan(shape, result.dtype, (_as_reduction if is_thin else _matmul_tiles.planned)(arguments, product))
 
 
+@traceable(lambda a, b: (product_shape(a.shape, b.shape), promoted("matmul", a.dtype.name, b.dtype.name)))
 def matmul(a: Any, b: Any, *, out: Any = None) -> Any:
     """The matrix product, summed in float32. Leading axes broadcast, and vectors are taken as NumPy takes them."""
     shape, dtype, run = _plan(a, b, out)

@@ -121,7 +121,7 @@ def _launching(kernel: Any, argument: tuple[Any, ...], grid: int, block: int, sh
 
 
 def _on_the_cpu(product: Product) -> Run:
-    kernel = _sources.kernel_in("matmul_cpu.metal", ON_CPU=1).specialize(
+    kernel = _sources.kernel_in("matmul_cpu.cu", ON_CPU=1).specialize(
         A=product.a.dtype, B=product.b.dtype, Out=product.dtype, RANK=len(product.batch)
     )
     tiles = product.tiles(*_CPU_TILE)

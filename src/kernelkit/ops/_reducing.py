@@ -13,6 +13,7 @@ from kernelkit.ops._strided import PACK_BYTES, Axis, count_packs, groups_for, la
 
 _BLOCK = 256  # MOST_THREADS
 _CPU_LANES = (64, 8)
+_CPU_ROWS = 32  # that a prefetcher can follow at once
 _CPU_ELEMENTS = 1 << 15  # that are worth a task of their own
 
 
@@ -74,9 +75,12 @@ def _on_a_gpu(cores: int, results: int, steps: int, along: bool, may_cut: bool) 
     return _Division(teams, members, parts if may_cut and parts > 2 else 1)
 
 
-def _on_the_cpu(cores: int, results: int, elements: int, may_cut: bool) -> _Division:
-    parts = min(4 * cores // max(results, 1), elements // _CPU_ELEMENTS) if may_cut else 1
-    return _Division(min(max(_CPU_ELEMENTS // max(elements, 1), 1), _BLOCK, max(results, 1)), 1, max(parts, 1))
+def _on_the_cpu(cores: int, results: int, steps: int, lanes: int, along: bool, may_cut: bool) -> _Division:
+    parts = min(4 * cores // max(results, 1), steps * lanes // _CPU_ELEMENTS)
+    if not along and results * lanes >= 256 and steps >= 8 * _CPU_ROWS:
+        parts = steps // _CPU_ROWS
+    parts = max(parts, 1) if may_cut else 1
+    return _Division(min(max(_CPU_ELEMENTS * parts // max(steps * lanes, 1), 1), _BLOCK, max(results, 1)), 1, parts)
 
 
 class Reduction:
@@ -95,7 +99,7 @@ class Reduction:
         )
         results, steps = count_packs(kept, 1 if along else lanes), count_packs(reduced, lanes if along else 1)
         teams, members, parts = (
-            _on_the_cpu(cores, results, steps * lanes, may_cut)
+            _on_the_cpu(cores, results, steps, lanes, along, may_cut)
             if on_cpu
             else _on_a_gpu(cores, results, steps, along, may_cut)
         )

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kernelkit import empty
-from kernelkit.ops._calls import Arguments, forward_only
-from kernelkit.ops._dense_calls import alignment_of, dtype_named, result_of
+from kernelkit._tracing.traceable import Function, traceable
+from kernelkit.ops._calls import Arguments, dtype_named, forward_only
 from kernelkit.ops._reducing import Input, Job, Reduction
-from kernelkit.ops._results import NUMBERS, REALS, as_real, bits_of, computed_in, reduced_axes
+from kernelkit.ops._results import NUMBERS, REALS, as_real, computed_in, range_of, reduced_axes
 
 
 class _Plan(NamedTuple):
@@ -19,7 +19,7 @@ class _Plan(NamedTuple):
     reduction: Reduction
 
 
-def result_dtype(op: str, dtype: str) -> str:
+def _result_dtype(op: str, dtype: str) -> str:
     if op == "sum" and dtype not in REALS:
         return "uint64" if dtype.startswith("u") else "int64"
     return as_real(dtype) if op == "mean" else dtype
@@ -30,10 +30,7 @@ def _identity(op: str, dtype: str) -> float:
         return 0
     if dtype in REALS:
         return -math.inf if op == "max" else math.inf
-    if dtype == "bool":
-        return op == "min"
-    lowest = 0 if dtype.startswith("u") else -1 << bits_of(dtype) - 1
-    return lowest if op == "max" else lowest + (1 << bits_of(dtype)) - 1
+    return range_of(dtype)[op == "min"]
 
 
 def _reduction(op: str, join: str) -> Callable[[Any, Any, Any], Any]:
@@ -48,11 +45,11 @@ def _reduction(op: str, join: str) -> Callable[[Any, Any, Any], Any]:
             raise arguments.error(
                 f"there is nothing to compare along the axes {axes} of the shape {list(source.shape)}"
             )
-        dtype = result_dtype(op, source.dtype.name)
-        result = result_of(arguments, out, tuple(source.shape[axis] for axis in others), dtype)
+        dtype = _result_dtype(op, source.dtype.name)
+        result = arguments.out(out, tuple(source.shape[axis] for axis in others), dtype)
         job = Job(
             join,
-            [Input(source.dtype, alignment_of(x))],
+            [Input(source.dtype, source.alignment)],
             kept=[
                 (source.shape[axis], (source.strides[axis], 0, result.strides[at])) for at, axis in enumerate(others)
             ],
@@ -76,24 +73,36 @@ def _reduction(op: str, join: str) -> Callable[[Any, Any, Any], Any]:
     return call
 
 
+def _traceable(op: str) -> Callable[[Function], Function]:
+    def declared(x: Any, axis: Any) -> tuple[Any, str]:
+        axes = reduced_axes(op, x.shape, axis)
+        return [extent for at, extent in enumerate(x.shape) if at not in axes], _result_dtype(op, x.dtype.name)
+
+    return traceable(declared)
+
+
 _sum, _mean, _max, _min = map(_reduction, ("sum", "mean", "max", "min"), ("Sum", "Sum", "Max", "Min"))
 
 
+@_traceable("sum")
 def sum(x: Any, axis: Any = None, *, out: Any = None) -> Any:
     """The sum over an axis, a tuple of them or all, at least as exact as a pairwise one. Integers give 64 bits."""
     return _sum(x, axis, out)
 
 
+@_traceable("mean")
 def mean(x: Any, axis: Any = None, *, out: Any = None) -> Any:
     """The mean over an axis, a tuple of them or all. Integers give float32, and no elements NaN."""
     return _mean(x, axis, out)
 
 
+@_traceable("max")
 def max(x: Any, axis: Any = None, *, out: Any = None) -> Any:
     """The greatest element over an axis, a tuple of them or all, or NaN if there is one."""
     return _max(x, axis, out)
 
 
+@_traceable("min")
 def min(x: Any, axis: Any = None, *, out: Any = None) -> Any:
     """The least element over an axis, a tuple of them or all, or NaN if there is one."""
     return _min(x, axis, out)

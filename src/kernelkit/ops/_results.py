@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import kernelkit as kk
-from kernelkit.ops._calls import FLOATS
+from kernelkit.ops._calls import FLOATS, dtype_named
 
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 REALS = (*FLOATS, "float64")
@@ -20,10 +20,16 @@ def bits_of(dtype: str) -> int:
     return 8 if dtype == "bool" else int(dtype.rpartition("t")[2])
 
 
+def range_of(dtype: str) -> tuple[int, int]:
+    """The least and the greatest value of an integer type, or of bool."""
+    lowest = -1 << bits_of(dtype) - 1 if dtype.startswith("int") else 0
+    return lowest, 1 if dtype == "bool" else lowest + (1 << bits_of(dtype)) - 1
+
+
 def name_of(op: str, dtype: Any) -> str:
     """Of any library's dtype."""
     try:
-        return str(kk.empty(0, dtype, device="cpu").dtype)
+        return str(dtype_named(dtype))
     except kk.ArgumentError as error:
         raise kk.ArgumentError(f"{op}: {error}") from None
 

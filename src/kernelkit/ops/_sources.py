@@ -1,4 +1,4 @@
-"""Finds the kernels of the dense ops, and says in which form a device runs them."""
+"""Finds the kernels of the built-ins, and says in which form a device runs them."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ def takes_cpu_forms(device: Any) -> bool:
 
 
 @lru_cache(maxsize=512)
-def kernel_in(file: str, **macros: object) -> Any:
-    return kk.kernel(Path(__file__).with_name(file), defines=macros)
+def kernel_in(file: str | Path, **macros: object) -> Any:
+    """A plain name is that of a file in this folder."""
+    return kk.kernel(Path(__file__).parent / file, defines=macros)
 
 
 def file_for(stem: str, dtypes: Iterable[str], arguments: Arguments) -> str:

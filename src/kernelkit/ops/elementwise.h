@@ -29,6 +29,23 @@ struct Layout {
     int number_at;  // 0 or 1 if the number stands for that input
 };
 
+#if ON_CPU
+// Here a pack is a long run, and stays in memory. A_STEP, B_STEP and OUT_STEP are the strides along it if they are 0 or
+// 1, which lets the loop be vectorised, and else 2.
+template <typename Op, typename A, typename B, typename Wide, typename Out, int RANK, int LANES, bool SPREAD>
+PORTABLE void map_pack(const GLOBAL A* a, const GLOBAL B* b, GLOBAL Out* out, Layout<RANK> layout, Wide number,
+                       int64_t index) {
+    const Runs<3> runs = locate<LANES, false>(layout.axes, index);
+    const Run left = runs.of[0], right = runs.of[1], target = runs.of[2];
+    const Wide first_x = layout.number_at == 0 ? number : convert<Wide>(a[left.offset]);
+    const Wide first_y = layout.number_at == 1 ? number : convert<Wide>(b[right.offset]);
+    for (int i = 0; i < target.length; ++i) {
+        const Wide x = A_STEP ? convert<Wide>(a[left.offset + i * (A_STEP == 1 ? 1 : left.stride)]) : first_x;
+        const Wide y = B_STEP ? convert<Wide>(b[right.offset + i * (B_STEP == 1 ? 1 : right.stride)]) : first_y;
+        out[target.offset + i * (OUT_STEP == 1 ? 1 : target.stride)] = convert<Out>(Op::of(x, y));
+    }
+}
+#else
 template <typename Op, typename A, typename B, typename Wide, typename Out, int RANK, int LANES, bool SPREAD>
 PORTABLE void map_pack(const GLOBAL A* a, const GLOBAL B* b, GLOBAL Out* out, Layout<RANK> layout, Wide number,
                        int64_t index) {
@@ -46,3 +63,4 @@ PORTABLE void map_pack(const GLOBAL A* a, const GLOBAL B* b, GLOBAL Out* out, La
     }
     store(out, runs.of[2], results);
 }
+#endif

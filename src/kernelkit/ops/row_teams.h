@@ -4,13 +4,13 @@
 //     member    0  1  2  3  0  1  2  3 | 0  1 ...
 //
 // Packs are whole and aligned. The few elements before the first and after the last are the row's edges, which members
-// take one by one. A team is part of a SIMD group or else a whole threadgroup; on the CPU it is one thread.
+// take one by one. A team is part of a SIMD group or else a whole threadgroup.
 #pragma once
 #include <metal_stdlib>
 
 #include "numbers.h"
 
-// _rows.py defines these.
+// _row_teams.py defines these.
 #ifndef PACK_LANES
 #define PACK_LANES 8  // 1 unless the elements of a row are adjacent in every array
 #define PACKS 4
@@ -20,18 +20,13 @@
 #define Column int
 #endif
 
-// A maximum that may drop a NaN, which is quicker.
-struct Larger {
-    static float of(float a, float b) { return ON_CPU ? (a > b ? a : b) : metal::fmax(a, b); }
-};
-
 struct Team {
     uint member, members;
     threadgroup float* exchange;  // for each SIMD group
 
     // Gives every member the same result.
     template <typename Join>
-    float join(float value, float identity) const {
+    float join(Join, float value, float identity) const {
 #if MEMBERS != 1
         for (ushort apart = (MEMBERS ? MEMBERS : 32) / 2; apart > 0; apart /= 2)
             value = Join::of(value, metal::simd_shuffle_xor(value, apart));
@@ -65,7 +60,7 @@ struct Row {
     Row(const device T* elements, long stride, Column width, Column chunks, Team team)
         : elements(elements), stride(PACK_LANES > 1 ? 1 : stride), width(width), chunks(chunks) {
         const int to_aligned = int((0 - reinterpret_cast<ulong>(elements) / sizeof(T)) % PACK_LANES);
-        begin = EDGES && !ON_CPU ? at_most(to_aligned, width) : 0;
+        begin = EDGES ? at_most(to_aligned, width) : 0;
         end = EDGES ? width - (width - begin) % PACK_LANES : width;
         own = begin + Column(team.member * PACK_LANES), step = Column(team.members * PACK_LANES);
     }

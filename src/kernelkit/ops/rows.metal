@@ -1,98 +1,12 @@
-// softmax, rms_norm and layer_norm: measure a row, then rescale it.
+// The ops of row_ops.h, on a GPU.
 //
-// The last chunk of a row is still in registers when the measuring ends, and the first ones are in threadgroup
-// memory. So a row that fits a core is read only once. A longer one is rescaled backwards, which finds as much of it as
-// possible still in the cache.
-//
-// An op has `take`, for each pack; `settle`, which joins the team's measures and is false if the row has to be
-// measured again; and `rescaled`.
+// The last chunk of a row is still in registers when the measuring ends, and the first ones are in threadgroup memory.
+// So a row that fits a core is read only once. A longer one is rescaled backwards, which finds as much of it as possible
+// still in the cache.
 #include <metal_stdlib>
 
-#include "functions.h"
+#include "row_ops.h"
 #include "row_teams.h"
-
-using namespace metal;
-
-struct Softmax {
-    enum { MOST_ATTEMPTS = 1 };
-    float peak = -FLT_MAX;  // finite, so that minus infinity less the peak is no NaN
-    float sum = 0, excess = 0, factor = 0;
-
-    void raise_peak(float higher) {
-        const float shrink = exp_of(peak - higher);
-        sum *= shrink, excess *= shrink, peak = higher;
-    }
-
-    template <int LANES>
-    void take(Pack<float, LANES> values) {
-        // With room to spare, a rising row does not round its sum anew for every pack.
-        const float highest = fold<Larger>(values);
-        if (highest > peak + 1.0f) raise_peak(highest);
-        for (int i = 0; i < LANES; ++i) values.lane[i] = exp_of(values.lane[i] - peak);
-        accumulate(Sum(), sum, excess, fold<Sum>(values));
-    }
-
-    bool settle(Team team, float, float) {
-        raise_peak(team.join<Larger>(peak, -FLT_MAX));
-        factor = 1.0f / team.join<Sum>(sum, 0.0f);
-        return true;
-    }
-
-    float rescaled(float x) const { return exp_of(x - peak) * factor; }
-};
-
-// One pass sums the deviations from a guess of the mean, which is 0 at first, and their squares. That serves nearly
-// every row. One whose squares leave the range of a float is measured again with a scale, and one whose mean is far
-// from the guess with a better guess.
-template <bool CENTRED>
-struct Norm {
-    enum { MOST_ATTEMPTS = 6 };
-    float guess = 0, scale = 1;  // a power of two, which applies exactly
-    float sum = 0, sum_excess = 0, squares = 0, squares_excess = 0;
-    float mean = 0, factor = 0;
-
-    float deviation(float x) const { return CENTRED ? fma(x, scale, -guess * scale) : x * scale; }
-
-    template <int LANES>
-    void take(Pack<float, LANES> values) {
-        for (int i = 0; i < LANES; ++i) values.lane[i] = deviation(values.lane[i]);
-        if (CENTRED) accumulate(Sum(), sum, sum_excess, fold<Sum>(values));
-        for (int i = 0; i < LANES; ++i) values.lane[i] *= values.lane[i];
-        accumulate(Sum(), squares, squares_excess, fold<Sum>(values));
-    }
-
-    bool settle(Team team, float width, float eps) {
-        mean = CENTRED ? team.join<Sum>(sum, 0.0f) / width : 0.0f;
-        const float square = team.join<Sum>(squares, 0.0f) / width;
-        const float least = eps > 0 ? fmax(eps * scale * scale, FLT_MIN) : 0.0f;
-        const float spread = fmax(square - mean * mean, 0.0f) + least;
-        factor = square != square ? square : precise::rsqrt(square == INFINITY ? square : spread);
-        sum = sum_excess = squares = squares_excess = 0;
-        if (scale == 1 && (square == INFINITY || square + eps < 0x1p-100f)) {
-            scale = square == INFINITY ? 0x1p-82f : 0x1p90f;
-            return false;
-        }
-        const float better = fma(mean, 1.0f / scale, guess);
-        if (!CENTRED || !(mean * mean > 2 * spread) || better == guess || !isfinite(better)) return true;
-        guess = better;
-        return false;
-    }
-
-    float rescaled(float x) const { return (CENTRED ? deviation(x) - mean : deviation(x)) * factor; }
-};
-
-// The strides along a row.
-struct Steps {
-    long x, out, weight, bias;
-};
-
-template <int RANK>
-struct Layout {
-    Axes<RANK, 2> rows;  // of x and out
-    long count, width, chunks, stashed_chunks;
-    Steps steps;
-    float eps;
-};
 
 template <typename Op, typename T>
 void take_edges(thread Op& op, Team team, Row<T> row) {
@@ -163,19 +77,20 @@ template <typename Op, typename T, typename Weight, typename Bias, bool HAS_WEIG
           bool ALIGNED, int RANK>
 [[max_total_threads_per_threadgroup(1024)]]  // limits the registers, so that enough threads are resident
 kernel void rescale_rows(const device T* x, const device Weight* weight, const device Bias* bias, device T* out,
-                         constant Layout<RANK>& layout, threadgroup uint4* room [[threadgroup(0)]],
+                         constant Layout<RANK>& layout, constant long& chunks, constant long& stashed_chunks,
+                         threadgroup uint4* room [[threadgroup(0)]],
                          uint2 group [[threadgroup_position_in_grid]], uint2 groups [[threadgroups_per_grid]],
                          uint self [[thread_index_in_threadgroup]], uint2 threads [[threads_per_threadgroup]]) {
     threadgroup float exchange[32];
     const uint members = MEMBERS ? MEMBERS : threads.x, teams = MEMBERS ? threads.x / members : 1;
     const Team team = {MEMBERS ? self % members : self, members, exchange};
     const Stash<T> stash = {(threadgroup Held<T, PACK_LANES>*)room + self, members,
-                            Column(STASHES ? layout.stashed_chunks : 0)};
+                            Column(STASHES ? stashed_chunks : 0)};
 
     // A team past the last row repeats it, so that all lanes of a SIMD group stay together.
     const long number = (long(group.y) * groups.x + group.x) * teams + (MEMBERS ? self / members : 0);
     const Runs<2> starts = locate<1, false>(layout.rows, min(number, layout.count - 1));
-    const Row<T> row(x + starts.of[0].offset, layout.steps.x, Column(layout.width), Column(layout.chunks), team);
+    const Row<T> row(x + starts.of[0].offset, layout.steps.x, Column(layout.width), Column(chunks), team);
     Op op;
     Chunk<T> held = measure(op, team, row, stash, layout.eps);
     if (number >= layout.count) return;

@@ -137,7 +137,7 @@ def test_the_rule_for_mixed_types(device, op, first, second, result):
 def test_a_number_keeps_the_precision_of_float32_and_needs_no_new_plan(device, monkeypatch):
     x = placed(np.array([1e-3, 2e-3], "float16"), device)
     ops.multiply(x, 1.0)
-    monkeypatch.setattr("kernelkit.ops._elementwise._planned", None)
+    monkeypatch.setattr("kernelkit.ops._elementwise.planned", None)
     assert_exact(ops.multiply(x, 1e6), reference(lambda x: x * 1e6, "float16", x.numpy()))
     assert np.isinf(ops.multiply(x, math.inf).numpy()).all() and np.isnan(ops.multiply(x, math.nan).numpy()).all()
 

@@ -7,7 +7,7 @@ from dense import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 from dense import run as run
 
 from kernelkit import ops
-from kernelkit.ops import _rows, _strided
+from kernelkit.ops import _row_teams, _strided
 from kernelkit.testing import assert_close, assert_exact
 
 NAMES = ["softmax", "rms_norm", "layer_norm"]
@@ -97,5 +97,5 @@ def test_no_elements(run, name):
 
 def test_too_many_rows_for_a_grid_and_too_many_columns_for_32_bits(run, monkeypatch):
     monkeypatch.setattr(_strided, "_MOST_THREADS", 256)
-    monkeypatch.setattr(_rows, "_NARROW_COLUMNS", 100)
+    monkeypatch.setattr(_row_teams, "_NARROW_COLUMNS", 100)
     check(run, "softmax", values(np.random.default_rng(5), (70, 1100), "float32"))
