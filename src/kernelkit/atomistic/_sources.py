@@ -18,4 +18,4 @@ def kernel_in(file: str) -> Any:
 
 
 def kernel_for(stem: str, dtype: Any, arguments: Arguments) -> Any:
-    return kernel_in(_sources.file_for(stem, [dtype.name], arguments))
+    return kernel_in(_sources.file_for(stem, [str(dtype)], arguments))

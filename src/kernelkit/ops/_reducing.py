@@ -60,8 +60,10 @@ def _power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
-def _on_a_gpu(cores: int, results: int, steps: int, along: bool, may_cut: bool) -> _Division:
+def _on_a_gpu(cores: int, results: int, steps: int, along: bool, spread: bool, may_cut: bool) -> _Division:
     blocks_along, blocks_across, least_steps, width = _ON_A_GPU
+    if spread:  # an access then moves one element for each team
+        width, blocks_across = 8 * width, 2 * blocks_across
     blocks = blocks_along if along else blocks_across
     # Few results get larger teams, and then parts.
     wanted = min(cores * _BLOCK * 8 // max(results, 1), steps)
@@ -76,7 +78,7 @@ def _on_a_gpu(cores: int, results: int, steps: int, along: bool, may_cut: bool) 
 
 
 def _on_the_cpu(cores: int, results: int, steps: int, lanes: int, along: bool, may_cut: bool) -> _Division:
-    parts = min(4 * cores // max(results, 1), steps * lanes // _CPU_ELEMENTS)
+    parts = min(-(-4 * cores // max(results, 1)), steps * lanes // _CPU_ELEMENTS)
     if not along and results * lanes >= 256 and steps >= 8 * _CPU_ROWS:
         parts = steps // _CPU_ROWS
     parts = max(parts, 1) if may_cut else 1
@@ -101,7 +103,7 @@ class Reduction:
         teams, members, parts = (
             _on_the_cpu(cores, results, steps, lanes, along, may_cut)
             if on_cpu
-            else _on_a_gpu(cores, results, steps, along, may_cut)
+            else _on_a_gpu(cores, results, steps, along, spread, may_cut)
         )
         share = -(-steps // (parts * members * 4)) * members * 4  # whole rounds
 

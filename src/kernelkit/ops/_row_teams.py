@@ -20,9 +20,10 @@ class _Tiling(NamedTuple):
     simd_packs: int  # of a thread, up to which a SIMD group takes a row by itself
     packs: int  # of a thread in a larger team, until that would have more than
     members: int  # these
+    long_packs: int  # of a thread, for a row that takes a whole core
 
 
-_ON_A_GPU = _Tiling(simd_packs=6, packs=4, members=256)
+_ON_A_GPU = _Tiling(simd_packs=6, packs=4, members=256, long_packs=8)
 
 
 class _Team(NamedTuple):
@@ -37,9 +38,9 @@ def _team(width: int, lanes: int, itemsize: int, room: int) -> _Team:
     if packs <= _SIMD * _ON_A_GPU.simd_packs:
         members = min(1 << max(packs // 2 - 1, 0).bit_length(), _SIMD)
         return _Team(lanes, -(-packs // members), members, block=128)
-    each = _ON_A_GPU.packs if packs <= _ON_A_GPU.packs * _ON_A_GPU.members else _MOST_PACKS
+    usual = _ON_A_GPU.packs if packs <= _ON_A_GPU.packs * _ON_A_GPU.members else _MOST_PACKS
     # Two teams on a core hide each other's waits, which is worth less than holding the whole row.
-    for most, share in ((_MOST_MEMBERS // 2, room // 2), (_MOST_MEMBERS, room)):
+    for each, most, share in ((usual, _MOST_MEMBERS // 2, room // 2), (_ON_A_GPU.long_packs, _MOST_MEMBERS, room)):
         chunks = -(-packs // (each * most))
         members = -(-packs // (chunks * each * _SIMD)) * _SIMD
         if (chunks - 1) * members * each * lanes * itemsize <= share:

@@ -86,12 +86,9 @@ struct Row {
 
 // The pack at a column of a weight or a bias, which need not be aligned where x is.
 template <bool ALIGNED, int LANES, typename T>
-Pack<float, LANES> parameter_at(const device T* vector, long stride, Column column, Column width) {
+Held<T, LANES> parameter_at(const device T* vector, long stride, Column column, Column width) {
     const device T* first = vector + column * (PACK_LANES > 1 ? 1 : stride);
-    if (ALIGNED || LANES == 1) {
-        const Held<T, LANES> held = *(const device Held<T, LANES>*)first;
-        return convert_each<float>(held.unpacked());
-    }
+    if (ALIGNED || LANES == 1) return *(const device Held<T, LANES>*)first;
     union { Granule words; Held<T, LANES> held; } both = {};
     if (sizeof(T) * LANES == 16 && column >= LANES && column + 2 * LANES <= width) {
         const uint shift = reinterpret_cast<ulong>(first) % 16;
@@ -100,7 +97,7 @@ Pack<float, LANES> parameter_at(const device T* vector, long stride, Column colu
     } else {
         both.held = Held<T, LANES>::of(fetch<LANES, true>(first, Run{0, 1, LANES}).unpacked());
     }
-    return convert_each<float>(both.held.unpacked());
+    return both.held;
 }
 
 // Room in threadgroup memory for a row's first chunks. Each member reads only what it wrote, so there is no barrier.

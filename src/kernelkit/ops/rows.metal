@@ -57,11 +57,45 @@ struct Writer {
     Steps steps;
     Column width;
 
+    template <int LANES>
+    struct Parameters {
+        Held<Weight, LANES> weights;
+        Held<Bias, LANES> biases;
+    };
+
+    template <int LANES>
+    Parameters<LANES> parameters(Column column) const {
+        Parameters<LANES> found = {};
+        if (HAS_WEIGHT) found.weights = parameter_at<ALIGNED, LANES>(weight, steps.weight, column, width);
+        if (HAS_BIAS) found.biases = parameter_at<ALIGNED, LANES>(bias, steps.bias, column, width);
+        return found;
+    }
+
+    // Where the registers allow it, the parameters of a pack are fetched while the pack before it is written.
+    template <typename Op>
+    void write_chunk(const thread Op& op, Row<T> row, Column chunk, const thread Chunk<T>& held) const {
+        constexpr bool AHEAD = ALIGNED && (!HAS_BIAS || PACKS <= 6);
+        Parameters<PACK_LANES> next = {};
+        if (AHEAD && row.column(chunk, 0) < row.end) next = parameters<PACK_LANES>(row.column(chunk, 0));
+#pragma unroll
+        for (int pack = 0; pack < PACKS; ++pack) {
+            const Column column = row.column(chunk, pack);
+            const Parameters<PACK_LANES> own = next;
+            if (AHEAD && pack + 1 < PACKS && column + row.step < row.end) next = parameters<PACK_LANES>(column + row.step);
+            if (column < row.end)
+                write(op, column, held.packs[pack].unpacked(), AHEAD ? own : parameters<PACK_LANES>(column));
+        }
+    }
+
+    template <typename Op>
+    void write_edge(const thread Op& op, Row<T> row, Column column) const {
+        write(op, column, repeated<1>(row.elements[column]), parameters<1>(column));
+    }
+
     template <typename Op, int LANES>
-    void write(const thread Op& op, Column column, Pack<T, LANES> pack) const {
-        Pack<float, LANES> weights, biases;
-        if (HAS_WEIGHT) weights = parameter_at<ALIGNED, LANES>(weight, steps.weight, column, width);
-        if (HAS_BIAS) biases = parameter_at<ALIGNED, LANES>(bias, steps.bias, column, width);
+    void write(const thread Op& op, Column column, Pack<T, LANES> pack, Parameters<LANES> given) const {
+        const Pack<float, LANES> weights = convert_each<float>(given.weights.unpacked());
+        const Pack<float, LANES> biases = convert_each<float>(given.biases.unpacked());
         for (int i = 0; i < LANES; ++i) {
             float y = op.rescaled(float(pack.lane[i]));
             if (HAS_WEIGHT) y *= weights.lane[i];
@@ -99,10 +133,8 @@ kernel void rescale_rows(const device T* x, const device Weight* weight, const d
         out + starts.of[1].offset, weight, bias, layout.steps, row.width};
     for (Column chunk = row.chunks - 1; chunk >= 0; --chunk) {
         if (chunk < row.chunks - 1) held = chunk < stash.chunks ? stash.take(chunk) : row.read(chunk);
-#pragma unroll
-        for (int pack = 0; pack < PACKS; ++pack)
-            if (row.column(chunk, pack) < row.end) writer.write(op, row.column(chunk, pack), held.packs[pack].unpacked());
+        writer.write_chunk(op, row, chunk, held);
     }
     for (int edge = team.member; EDGES && edge < row.edges(); edge += team.members)
-        writer.write(op, row.edge(edge), repeated<1>(row.elements[row.edge(edge)]));
+        writer.write_edge(op, row, row.edge(edge));
 }

@@ -8,7 +8,7 @@ from dense import run as run
 from placing import placed
 
 from kernelkit import ops
-from kernelkit.ops import _reducing, _sources, _strided
+from kernelkit.ops import _reducing, _strided
 from kernelkit.testing import assert_close, assert_exact
 
 NAMES = ["sum", "mean", "max", "min"]
@@ -36,16 +36,22 @@ def test_random_shapes_axes_strides_and_types(run, seed):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((300_001,), None), ((3000, 72), 0), ((2500, 67), 0), ((40_000, 3), 0), ((2, 100_001), 1)]
+    ("shape", "axis"), [((300_001,), None), ((30_000, 8), 0), ((30_000, 7), 0), ((90_000, 3), 0), ((2, 100_001), 1)]
 )
-def test_few_results_take_two_launches(run, device, shape, axis, monkeypatch):
+def test_few_results_take_two_launches(run, shape, axis, monkeypatch):
     launches, launch = [], _reducing.Reduction.run
     monkeypatch.setattr(_reducing.Reduction, "run", lambda *given: (launches.append(1), launch(*given)))
     x = values(np.random.default_rng(0), shape, "float32") + 1
     first = run(ops.mean, x, axis).copy()
-    assert len(launches) == 2 or (axis is not None and _sources.takes_cpu_forms(device))  # which has few cores
+    assert len(launches) == 2
     check(first, "mean", x, axis)
     assert_exact(run(ops.mean, x, axis), first)
+
+
+@pytest.mark.parametrize("width", [272, 267])
+def test_a_sum_over_many_rows(run, width):
+    x = values(np.random.default_rng(5), (1100, width), "bfloat16")
+    check(run(ops.sum, x, 0), "sum", x, 0)
 
 
 def test_a_long_sum_loses_nothing(device):
