@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.* native/*/*.*) $(wildcard src/kernelkit/include/cpu/*/abi.h) \
     src/kernelkit/include/cpu/sanitizer/cells.h
-BUILT_IN_TESTS := $(wildcard $(addprefix tests/conformance/metal/test_,atomistic* causal_conv* equal_and* recurrent*))
+BUILT_IN_TESTS := $(wildcard $(addprefix tests/conformance/metal/test_,atomistic* causal_conv* dense* equal_and* recurrent*))
 
 .PHONY: demo test lint test-arm64 test-sanitized test-packages benchmark
 

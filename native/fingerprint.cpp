@@ -126,7 +126,9 @@ PyObject* fingerprint_of(PyObject*, PyObject* const* values, Py_ssize_t count) {
 }
 
 PyMethodDef methods[] = {{"fingerprint", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(fingerprint_of)),
-                          METH_FASTCALL, "A key for a dict that stands for all that checks can see of these values."},
+                          METH_FASTCALL,
+                          "fingerprint(*values)\n--\n\n"
+                          "A key for a dict that stands for all that checks can see of these values."},
                          {}};
 
 }  // namespace

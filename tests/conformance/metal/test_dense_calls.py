@@ -93,6 +93,7 @@ def test_a_gradient_is_never_dropped(name):
         CALLS[name](x.requires_grad_())
 
 
+@pytest.mark.kk_unsanitized  # which takes memory of its own
 @pytest.mark.parametrize("name", CALLS)
 def test_no_temporary_of_full_size(name):
     x = pattern((512, 512), "float32")
