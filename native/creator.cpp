@@ -3,6 +3,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "bare_calls.h"
 #include "launcher.h"
 
 namespace kk {
@@ -79,16 +80,15 @@ PyObject* empty(PyObject*, PyObject* const* values, Py_ssize_t count, PyObject* 
         const nb::object creator = found->second.creator;  // another thread may drop the shortcut meanwhile
         const Creator* native = found->second.native;
         return (native ? native->create(values[2]) : creator(nb::handle(values[2]))).release().ptr();
-    } catch (nb::python_error& error) {
-        return error.restore(), nullptr;
+    } catch (std::exception& error) {
+        return set_python_error(error);
     }
 }
 
 nb::object with_shortcuts(nb::object function, const char* documentation) {
     long_way = function.release().ptr();
     like_keyword = PyUnicode_InternFromString("like");
-    static PyMethodDef method{"empty", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(empty)),
-                              METH_FASTCALL | METH_KEYWORDS, strdup(documentation)};
+    static PyMethodDef method{"empty", as_method(empty), METH_FASTCALL | METH_KEYWORDS, strdup(documentation)};
     return nb::steal(PyCFunction_NewEx(&method, nullptr, nb::str("kernelkit").ptr()));
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <vector>
 
+#include "bare_calls.h"
 #include "small_array.h"
 #include "view.h"
 
@@ -116,17 +117,12 @@ PyObject* fingerprint_of(PyObject*, PyObject* const* values, Py_ssize_t count) {
         Fingerprint fingerprint(count);
         for (Py_ssize_t i = 0; i < count; ++i) fingerprint.add(values[i]);
         return fingerprint.finish().release().ptr();
-    } catch (nb::python_error& error) {
-        return error.restore(), nullptr;
-    } catch (const std::bad_alloc&) {
-        return PyErr_NoMemory();
-    } catch (const std::exception& error) {
-        return PyErr_SetString(PyExc_SystemError, error.what()), nullptr;
+    } catch (std::exception& error) {
+        return set_python_error(error);
     }
 }
 
-PyMethodDef methods[] = {{"fingerprint", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(fingerprint_of)),
-                          METH_FASTCALL,
+PyMethodDef methods[] = {{"fingerprint", as_method(fingerprint_of), METH_FASTCALL,
                           "fingerprint(*values)\n--\n\n"
                           "A key for a dict that stands for all that checks can see of these values."},
                          {}};

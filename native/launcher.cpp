@@ -8,6 +8,7 @@
 #include <list>
 #include <optional>
 
+#include "bare_calls.h"
 #include "nesting.h"
 #include "plan.h"
 #include "refusal.h"
@@ -134,12 +135,8 @@ PyObject* call(PyObject* self, PyObject* const* values, std::size_t flags, PyObj
         if (try_launch(*reinterpret_cast<Launcher*>(self), values, PyVectorcall_NARGS(flags), names)) Py_RETURN_NONE;
     } catch (const Refusal&) {
         // Python will meet the same refusal, and knows the names to report it with.
-    } catch (nb::python_error& error) {
-        return error.restore(), nullptr;
-    } catch (const std::bad_alloc&) {
-        return PyErr_NoMemory();
-    } catch (const std::exception& error) {
-        return PyErr_SetString(PyExc_SystemError, error.what()), nullptr;
+    } catch (std::exception& error) {
+        return set_python_error(error);
     }
     // No destructor here: see gil.h for what can happen to a daemon thread in Python code.
     PyObject* method = PyObject_GetAttr(self, state->launch);
@@ -149,8 +146,7 @@ PyObject* call(PyObject* self, PyObject* const* values, std::size_t flags, PyObj
 }
 
 PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
-    // Python 3.11 does not pass this flag on to classes defined in Python.
-    if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    inherit_vectorcall(type);
     auto* self = reinterpret_cast<Launcher*>(type->tp_alloc(type, 0));
     if (!self) return nullptr;
     self->call = call;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "bare_calls.h"
 #include "small_array.h"
 
 namespace nb = nanobind;
@@ -146,8 +147,7 @@ PyObject* route_mark(PyObject*, PyObject* const* values, Py_ssize_t count, PyObj
 }
 
 PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
-    // Python 3.11 does not pass this flag on to classes defined in Python.
-    if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    inherit_vectorcall(type);
     PyObject* self = type->tp_alloc(type, 0);
     if (self) reinterpret_cast<Router*>(self)->call = call_router;
     return self;
@@ -161,8 +161,8 @@ PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
 PyType_Spec spec = {"kernelkit._native.Router", sizeof(Router), 0,
                     Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE,
                     slots};
-PyMethodDef methods[] = {{"route_mark", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(route_mark)),
-                          METH_FASTCALL | METH_KEYWORDS, "What a router with this table would look a call up by."},
+PyMethodDef methods[] = {{"route_mark", as_method(route_mark), METH_FASTCALL | METH_KEYWORDS,
+                          "What a router with this table would look a call up by."},
                          {}};
 
 }  // namespace
