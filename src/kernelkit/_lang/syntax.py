@@ -12,7 +12,7 @@ ATTRIBUTES = frozenset(
     __builtin_align__ alignas decltype noexcept _Pragma requires""".split()  # noqa: SIM905
 )
 _VALUE_TYPES = ("int", "unsigned", "long", "short", "bool", "size_t", "auto", "uint32_t", "int64_t")
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Syntax:
@@ -30,9 +30,9 @@ class Syntax:
             in_template_head = text == "template" or (in_template_head and text not in ("(", "{", ";"))
             if in_template_head and text in (",", "=", ">") and self.texts[index - 2] in _VALUE_TYPES:
                 self._template_values.add(self.texts[index - 1])
-            if text in _CLOSERS:
+            if text in CLOSERS:
                 opened.append(index)
-            elif opened and text == _CLOSERS[self.texts[opened[-1]]]:
+            elif opened and text == CLOSERS[self.texts[opened[-1]]]:
                 self._partners[opened.pop()] = index
 
     def enclosing(self, index: int) -> int:
@@ -101,9 +101,13 @@ class Syntax:
         return {text for text in set(self.words(span)) if is_name(text)}
 
     def spell(self, span: range) -> str:
-        text, words = spell(self.tokens[span.start : span.stop]), self.words(span)
-        surplus = words[-1:] == [">>"] and words.count("<") < words.count(">") + 2 * words.count(">>")
-        return text[:-1] if surplus else text
+        text = spell(self.tokens[span.start : span.stop])
+        return text[:-1] if self.words(span)[-1:] == [">>"] and self._closes_more_than_it_opens(span) else text
+
+    def _closes_more_than_it_opens(self, span: range) -> bool:
+        """Of lists of template arguments."""
+        words = self.words(span)
+        return words.count("<") < words.count(">") + 2 * words.count(">>")
 
     def declared_name(self, span: range, typed: bool = False) -> int | None:
         """The token that a declarator names. `typed` says that the type came before `span`."""

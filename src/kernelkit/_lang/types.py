@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from kernelkit._lang.metal.vocabulary import SCALARS
+from kernelkit._lang.metal.vocabulary import SCALAR_BYTES, SCALARS
 from kernelkit._lang.sizes import align_up
 
 Description = dict[str, Any]  # a type as JSON, which the cache can store
@@ -171,7 +171,7 @@ def _metal_scalar(spelling: str, const: bool) -> Scalar | None:
     name = "u" * ("unsigned" in words) + (base or "int" * ("unsigned" in words))
     if name not in SCALARS:
         return None
-    size = int(SCALARS[name].lstrip("uintbfloa") or 8) // 8
+    size = SCALAR_BYTES[name]
     return Scalar(name, size, size, const, SCALARS[name])
 
 

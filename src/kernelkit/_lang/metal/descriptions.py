@@ -6,11 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kernelkit._lang.metal.vocabulary import OTHER_SPELLINGS, SCALARS
+from kernelkit._lang.metal.vocabulary import OTHER_SPELLINGS, SCALAR_BYTES, SCALARS
 from kernelkit._lang.sizes import align_up
 from kernelkit._lang.types import Description
 
-_SIZES = {name: int(element.lstrip("uintbfloa") or 8) // 8 for name, element in SCALARS.items()}
 _ELEMENT = "|".join(SCALARS)
 _VECTOR = re.compile(rf"(packed_)?({_ELEMENT})([234])")
 _MATRIX = re.compile(r"(half|float)([234])x([234])")
@@ -60,7 +59,7 @@ def integer_range(description: Description) -> range | None:
 
 
 def scalar(name: str) -> Description:
-    size = _SIZES[name]
+    size = SCALAR_BYTES[name]
     if name in ("half", "bfloat"):
         return {"name": f"metal::{name}", "size": size, "align": size}
     return {"scalar": f"unsigned {name[1:]}" if name[0] == "u" else name, "size": size, "align": size}

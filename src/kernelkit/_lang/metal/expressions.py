@@ -164,9 +164,8 @@ def rewrite_ranges(part: Part, edits: Edits) -> None:
         opening = stream.enclosing(dots)
         if texts[opening] != "[" or texts[stream.closing(opening) + 1] != "=":
             continue
-        start = braces = stream.enclosing(opening)
-        while texts[start - 1] not in (";", "{", "}", ""):
-            start -= 1
+        braces = stream.enclosing(opening)
+        start = stream.start_after(braces, ";", "{", "}")
         name, end = declared_name(stream, range(start, braces)), stream.closing(braces)
         if name is None or len(stream.split(stream.inside(braces))) > 1 or texts[end + 1] != ";":
             raise stream.refusal(dots, "a range of elements among other initialisers")

@@ -25,7 +25,7 @@ from kernelkit._lang.metal.edits import Edits
 from kernelkit._lang.metal.expressions import conditionals_in
 from kernelkit._lang.metal.lockstep import wait_around_lone_writes
 from kernelkit._lang.metal.reach import Part
-from kernelkit._lang.metal.uniformity import LOOPS, Facts, Uniformity, head_of, jumps_out_of
+from kernelkit._lang.metal.uniformity import LOOPS, Facts, Uniformity, head_of, jumps_ending_at, jumps_out_of
 from kernelkit._lang.statements import Malformed, Statement, parse_statement
 from kernelkit._lang.uses import ASSIGNMENTS
 
@@ -134,10 +134,9 @@ class _Body:
             self.edits.wrap(statement.span, f"{{ {first}", f" {last}}}")
         self.statement(statement, region)
 
-    def own_jumps(self, statement: Statement, votes: Mapping[str, str] | None) -> dict[str, str]:
-        """Without the jumps that end at this statement."""
-        own = ("break", "continue") if statement.kind in LOOPS else ("break",) * (statement.kind == "switch")
-        return {kind: text for kind, text in (votes or {}).items() if kind not in own}
+    def votes_within(self, statement: Statement, votes: Mapping[str, str] | None) -> dict[str, str]:
+        """Without those of the jumps that end at this statement."""
+        return {kind: text for kind, text in (votes or {}).items() if kind not in jumps_ending_at(statement)}
 
     def gains_from_a_copy(self, loop: Statement, region: _Region) -> bool:
         """Whether it has a call that would ask, each time round, whether all lanes are active."""
@@ -149,7 +148,7 @@ class _Body:
         return any(not (has_constant_mask and name.startswith(_MOVE_ONLY)) for name in names)
 
     def uniform(self, statement: Statement, region: _Region) -> None:
-        region, head = replace(region, votes=self.own_jumps(statement, region.votes)), head_of(self.part, statement)
+        region, head = replace(region, votes=self.votes_within(statement, region.votes)), head_of(self.part, statement)
         if statement.kind in LOOPS:
             if is_copied := not region.repeats and self.gains_from_a_copy(statement, region):
                 self.edits.wrap(statement.span, f"__KK_TWICE({region.lanes}) ", f" __KK_WHOLE_OR_NOT({region.lanes})")
@@ -166,7 +165,7 @@ class _Body:
             voters = escapes - {"return"} if self.is_kernel else escapes
             votes |= {kind: f"{outer.lanes}.leave(); {votes.get(kind, '')}" for kind in voters}
             self.edits.wrap(statement.span, "", f" {outer.lanes}.{'rejoin' if voters else 'recount'}();")
-        votes, head = self.own_jumps(statement, votes), head_of(self.part, statement)
+        votes, head = self.votes_within(statement, votes), head_of(self.part, statement)
         inside = range(head.condition.start, statement.span.stop) if statement.kind == "for" else statement.span
         inner = _Region("", statement.span.stop, None, outer.repeats, votes)
         if statement.kind in LOOPS and self.sites_in(inside):

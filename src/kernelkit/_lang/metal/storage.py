@@ -27,9 +27,7 @@ def _own_qualifiers(words: list[str]) -> list[str]:
 
 
 def _statement_around(stream: Stream, index: int) -> range:
-    start = index
-    while stream.texts[start - 1] not in (";", "{", "}", ":", ""):
-        start -= 1
+    start = stream.start_after(index, ";", "{", "}", ":")
     return stream.before(range(start, len(stream.tokens)), ";", "}")
 
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from kernelkit._lang.metal.preprocessing import UNROLL
 from kernelkit._lang.metal.vocabulary import FORBIDDEN, is_standard_template
-from kernelkit._lang.syntax import Syntax
+from kernelkit._lang.syntax import CLOSERS, Syntax
 from kernelkit._lang.tokens import Token, is_name, spell
 from kernelkit.errors import CompileError, UnsupportedError
 
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _MOST_NESTING = 256  # as in clang
 _NOTABLE = {"[", UNROLL, "__attribute__"}
 # These decide a layout, and so stay where they are.
@@ -27,7 +26,7 @@ def _partners(tokens: list[Token], sites: list[Token]) -> dict[int, int]:
     opened: list[int] = []
     for index, token in enumerate(tokens):
         text = token.text
-        if text in _CLOSERS:
+        if text in CLOSERS:
             opened.append(index)
             if len(opened) > _MOST_NESTING:
                 raise sites[index].error(f"brackets are nested past the limit of {_MOST_NESTING}")
@@ -35,7 +34,7 @@ def _partners(tokens: list[Token], sites: list[Token]) -> dict[int, int]:
             if not opened:
                 raise sites[index].error(f"this {text} closes nothing")
             opener = tokens[opened[-1]].text
-            if _CLOSERS[opener] != text:
+            if CLOSERS[opener] != text:
                 # Statements do not run on inside parentheses, so there the opener is the one at fault.
                 if opener != "{":
                     raise sites[opened[-1]].error(f"this {opener} is never closed")
@@ -95,8 +94,13 @@ class Stream(Syntax):
 
     def ends_outer_list(self, index: int) -> bool:
         """Whether template arguments start here whose `>>` also closes the list that they stand in."""
-        words = self.words(range(index, self.closing(index) + 1))
-        return words.count("<") < words.count(">") + 2 * words.count(">>")
+        return self._closes_more_than_it_opens(range(index, self.closing(index) + 1))
+
+    def start_after(self, index: int, *stops: str) -> int:
+        """The token after the last of `stops` before `index`, at whichever level; 0 if there is none."""
+        while index > 0 and self.texts[index - 1] not in stops:
+            index -= 1
+        return index
 
     def _lift(self, tokens: list[Token], sites: list[Token]) -> list[Token]:
         partners = _partners(tokens, sites)

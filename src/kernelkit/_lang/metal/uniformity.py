@@ -110,11 +110,15 @@ def head_of(part: Part, statement: Statement) -> Head:
     return Head(range(head.start, cuts[0]), range(cuts[0] + 1, end), range(end + 1, head.stop))
 
 
+def jumps_ending_at(statement: Statement) -> tuple[str, ...]:
+    return ("break", "continue") if statement.kind in LOOPS else ("break",) if statement.kind == "switch" else ()
+
+
 def jumps_out_of(part: Part, statement: Statement, kinds: tuple[str, ...]) -> Iterator[Statement]:
     """The statements of these kinds, among `break`, `continue` and `return`, whose targets are outside it."""
     if statement.kind == ";" and part.stream.texts[statement.span.start] in kinds:
         yield statement
-    own = ("break", "continue") if statement.kind in LOOPS else ("break",) if statement.kind == "switch" else ()
+    own = jumps_ending_at(statement)
     for inner in statement.parts:
         yield from jumps_out_of(part, inner, tuple(kind for kind in kinds if kind not in own))
 
@@ -170,8 +174,7 @@ class Uniformity:
             if self._texts[start + 1] != "constexpr" and self.varies(head.condition):
                 self.divergent.add(start)
             depth += 2 * (start in self.divergent)
-            jumps = ("break", "continue") if statement.kind in LOOPS else ("break",) * (statement.kind == "switch")
-            targets = targets | dict.fromkeys(jumps, (start, depth))
+            targets = targets | dict.fromkeys(jumps_ending_at(statement), (start, depth))
         for inner_statement in statement.parts:
             self._statement(inner_statement, scope, depth, targets)
 
@@ -287,7 +290,4 @@ class Uniformity:
         return is_constant or (texts[end] != "{" and is_only_read(self._facts, index, end))
 
     def _type_words(self, origin: int) -> list[str]:
-        start = origin
-        while self._texts[start - 1] not in ("(", ",", ";", "{", "}", ""):
-            start -= 1
-        return self._texts[start:origin]
+        return self._texts[self._stream.start_after(origin, "(", ",", ";", "{", "}") : origin]

@@ -20,6 +20,7 @@ FORBIDDEN = {
 _INTEGERS = {"char": "int8", "short": "int16", "int": "int32", "long": "int64"}
 SCALARS = {"bool": "bool", "half": "float16", "bfloat": "bfloat16", "float": "float32", **_INTEGERS}
 SCALARS |= {f"u{name}": f"u{element}" for name, element in _INTEGERS.items()}
+SCALAR_BYTES = {name: int(element.lstrip("uintbfloa") or 8) // 8 for name, element in SCALARS.items()}
 OTHER_SPELLINGS = {
     **{f"{element}_t": name for name, element in SCALARS.items() if "int" in element},
     **{f"unsigned {name}": f"u{name}" for name in ("char", "short", "int", "long")},

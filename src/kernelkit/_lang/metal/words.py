@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelkit._lang.metal.descriptions import Uncertain
-
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+from kernelkit._lang.syntax import CLOSERS
 
 
 def take_group(words: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -14,8 +13,8 @@ def take_group(words: Sequence[str]) -> tuple[list[str], list[str]]:
     expected: list[str] = []
     for place, word in enumerate(words):
         in_list = expected[-1:] == [">"]
-        if word in _CLOSERS or (word == "<" and (in_list or not expected)):
-            expected.append(_CLOSERS.get(word, ">"))
+        if word in CLOSERS or (word == "<" and (in_list or not expected)):
+            expected.append(CLOSERS.get(word, ">"))
         elif word == ">>" and in_list:
             return take_group([*words[:place], ">", ">", *words[place + 1 :]])
         elif expected[-1:] == [word]:
@@ -30,9 +29,9 @@ def split_list(words: Sequence[str]) -> list[list[str]]:
     pieces: list[list[str]] = [[]]
     rest = list(words)
     while rest:
-        if rest[0] in _CLOSERS or rest[0] == "<":
+        if rest[0] in CLOSERS or rest[0] == "<":
             inside, following = take_group(rest)
-            pieces[-1] += [rest[0], *inside, _CLOSERS.get(rest[0], ">")]
+            pieces[-1] += [rest[0], *inside, CLOSERS.get(rest[0], ">")]
             rest = following
         elif (word := rest.pop(0)) == ",":
             pieces.append([])
