@@ -17,8 +17,6 @@ __attribute__((noinline)) static const Word* gather(Word own) {
     return meeting.warp->values;
 }
 
-__KK_INLINE Word joined(unsigned low, unsigned high) { return low | Word{high} << 32; }
-
 __KK_INLINE float widened(Word bits, __nv_bfloat16*) { return same_bits<float>(unsigned(bits) << 16); }
 __KK_INLINE float widened(Word bits, __half*) { return __half2float(__ushort_as_half(bits)); }
 
@@ -112,8 +110,9 @@ namespace kernelkit {
 template <class _Tp>
 __KK_INLINE void mma_m16n8k16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
     using namespace __kk::tensor_cores;
+    using __kk::join_words;
     const Sums sums =
-        multiply<_Tp>({d[0], d[1], d[2], d[3]}, joined(a[0], a[2]), joined(a[1], a[3]), joined(b[0], b[1]));
+        multiply<_Tp>({d[0], d[1], d[2], d[3]}, join_words(a[0], a[2]), join_words(a[1], a[3]), join_words(b[0], b[1]));
     for (int index = 0; index < 4; ++index) d[index] = sums.values[index];
 }
 
