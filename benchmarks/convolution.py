@@ -1,18 +1,14 @@
 """causal_conv: on an NVIDIA GPU beside a copy and FLA's kernel, and on the CPU beside NumPy."""
 
 import importlib.util
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import in_turns, repeated, report
+from benchmarks.measure import first_call_time, in_turns, repeated, report
 from kernelkit import device
 from kernelkit.ops import causal_conv
 from kernelkit.testing import assert_close, pattern
@@ -20,14 +16,9 @@ from kernelkit.testing import assert_close, pattern
 BATCH, TOKENS, CHANNELS, TAPS = 8, 2048, 8192, 4
 ROUNDS, CALLS = 20, 200
 
-FIRST_CALL = """
-import time, torch, kernelkit as kk
+ONE_TOKEN = """
+import kernelkit as kk
 x, weight = (torch.ones(shape, dtype=torch.bfloat16, device="cuda") for shape in ((1, 1, 8192), (8192, 4)))
-torch.cuda.synchronize()
-started = time.perf_counter()
-kk.ops.causal_conv(x, weight, activation="silu")
-torch.cuda.synchronize()
-print(time.perf_counter() - started)
 """
 
 
@@ -78,10 +69,8 @@ def steps(x: Any, weight: Any, bias: Any) -> None:
 
 
 def first_call() -> None:
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | {"KERNELKIT_CACHE_DIR": empty, "CUDA_CACHE_DISABLE": "1"}
-        printed = subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment)
-    report("first call", float(printed), "the target", 2, 1)
+    seconds = first_call_time(ONE_TOKEN, "kk.ops.causal_conv(x, weight, activation='silu')")
+    report("first call", seconds, "the target", 2, 1)
 
 
 def beside_fla(x: Any, weight: Any, bias: Any) -> None:

@@ -1,14 +1,29 @@
-"""Timing in turns, and the lines of the report."""
+"""Ways to measure time and memory, and the lines of the report."""
 
+import mmap
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 SAXPY = """
 extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] += a * x[i];
 }"""
+_FIRST_CALL = """
+import time, torch
+{setup}
+torch.cuda.synchronize()
+started = time.perf_counter()
+{statement}
+torch.cuda.synchronize()
+print(time.perf_counter() - started)
+"""
 
 
 def in_turns(
@@ -29,6 +44,18 @@ def repeated(statement: str, count: int, **names: object) -> Callable[[], None]:
     """A loop over a statement, with no call around each pass to blur a microsecond."""
     exec(f"def loop():\n    for _ in range({count}): {statement}", names)
     return names["loop"]  # type: ignore[return-value]
+
+
+def first_call_time(setup: str, statement: str) -> float:
+    """Seconds until the GPU has finished a statement, in a new process with empty caches."""
+    script = _FIRST_CALL.format(setup=setup, statement=statement)
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {"KERNELKIT_CACHE_DIR": empty, "CUDA_CACHE_DISABLE": "1"}
+        return float(subprocess.check_output([sys.executable, "-c", script], env=environment))
+
+
+def resident_mib() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
 
 
 def _show(seconds: float) -> str:

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 import kernelkit as kk
-from benchmarks.measure import SAXPY
+from benchmarks.measure import SAXPY, resident_mib
 
 LAUNCHES, KERNELS, STAGES = 1_000_000, 10_000, 10
 
@@ -18,7 +17,7 @@ def watch(what: str, stage: Callable[[int], object]) -> None:
     sizes = []
     for number in range(STAGES):
         stage(number)
-        sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20)
+        sizes.append(resident_mib())
     print(f"{what:<34}{sizes[-1] - sizes[0]:+8.1f} MiB   ({' '.join(f'{size:.0f}' for size in sizes)})", flush=True)
 
 

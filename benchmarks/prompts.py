@@ -1,11 +1,7 @@
 """The scans on prompts, on an NVIDIA GPU beside the chunked kernels of FLA and mamba_ssm."""
 
 import gc
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
@@ -14,21 +10,11 @@ from typing import Any, NamedTuple
 import torch
 
 import kernelkit as kk
-from benchmarks.measure import in_turns, report
+from benchmarks.measure import first_call_time, in_turns, report
 from benchmarks.recurrent import from_mamba_ssm, random, replayable
 from kernelkit import ops
 
 RAGGED = [4001, 17, 950, 2048, 130, 1, 3333, 640, 75, 1500, 2900, 789]
-FIRST_CALL = """
-import time, torch
-from benchmarks import prompts
-call = prompts.{}(1, 8192).ours
-torch.cuda.synchronize()
-started = time.perf_counter()
-call()
-torch.cuda.synchronize()
-print(time.perf_counter() - started)
-"""
 
 
 class Case(NamedTuple):
@@ -117,10 +103,8 @@ def compare(label: str, case: Case, peer: str, target: float) -> None:
 
 
 def first_call(op: Callable[..., Case]) -> None:
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | {"KERNELKIT_CACHE_DIR": empty, "CUDA_CACHE_DISABLE": "1"}
-        printed = subprocess.check_output([sys.executable, "-c", FIRST_CALL.format(op.__name__)], env=environment)
-    report(f"{op.__name__}, first call", float(printed), "the target", 5, 1)
+    seconds = first_call_time(f"from benchmarks import prompts; call = prompts.{op.__name__}(1, 8192).ours", "call()")
+    report(f"{op.__name__}, first call", seconds, "the target", 5, 1)
 
 
 def main_shapes(op: Callable[..., Case], peer: str) -> None:

@@ -1,11 +1,8 @@
 """The scans: on an NVIDIA GPU beside the decode kernels of FLA and mamba_ssm, and on the CPU beside NumPy."""
 
 import importlib.util
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import types
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -14,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import kernelkit as kk
-from benchmarks.measure import in_turns, report
+from benchmarks.measure import first_call_time, in_turns, report
 from kernelkit import ops
 
 KEY_HEADS, VALUE_HEADS, HEAD_SIZE = 16, 32, 128  # Qwen3-Next
@@ -22,17 +19,6 @@ HEADS, P, GROUPS, N = 64, 64, 8, 128  # Nemotron 3 Nano
 LAYERS, ROUNDS, CALLS = 32, 20, 200
 
 Call = Callable[[], Any]
-
-FIRST_CALL = """
-import time, torch, kernelkit as kk
-from benchmarks import recurrent
-call = recurrent.{}(1, 1, peers=False)["ours"]
-torch.cuda.synchronize()
-started = time.perf_counter()
-call()
-torch.cuda.synchronize()
-print(time.perf_counter() - started)
-"""
 
 
 def random(*shape: int, dtype: str = "bfloat16") -> Any:
@@ -155,10 +141,9 @@ def host_times(label: str, calls: Mapping[str, Any]) -> None:
 
 
 def first_call(name: str) -> None:
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | {"KERNELKIT_CACHE_DIR": empty, "CUDA_CACHE_DISABLE": "1"}
-        printed = subprocess.check_output([sys.executable, "-c", FIRST_CALL.format(name)], env=environment)
-    report(f"{name}, first call", float(printed), "the target", 2, 1)
+    setup = f"from benchmarks import recurrent; call = recurrent.{name}(1, 1, peers=False)['ours']"
+    seconds = first_call_time(setup, "call()")
+    report(f"{name}, first call", seconds, "the target", 2, 1)
 
 
 def on_the_gpu() -> None:

@@ -5,12 +5,12 @@ import random
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import kernelkit as kk
+from benchmarks.measure import resident_mib
 
 THREADS, STREAMS = 8, 4
 
@@ -76,16 +76,12 @@ def tasks(device: Any, count: int, seed: int) -> None:
     assert asyncio.run(main()) == [27 * number + 5 for number in range(count)]
 
 
-def _resident_mib() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20
-
-
 def run() -> None:
     for device in kk.devices():
         threads(device, 1000, seed=0)
         started, early = time.perf_counter(), list[float]()
-        threads(device, 100_000, seed=1, after_a_tenth=lambda early=early: early.append(_resident_mib()))  # type: ignore[misc]
-        growth = f"resident memory grew by {_resident_mib() - early[0]:.1f} MiB after the first tenth"
+        threads(device, 100_000, seed=1, after_a_tenth=lambda early=early: early.append(resident_mib()))  # type: ignore[misc]
+        growth = f"resident memory grew by {resident_mib() - early[0]:.1f} MiB after the first tenth"
         print(f"{device}: 8 x 100,000 launches exact in {time.perf_counter() - started:.1f} s; {growth}", flush=True)
         started = time.perf_counter()
         tasks(device, 1000, seed=1)
