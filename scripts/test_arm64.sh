@@ -29,7 +29,7 @@ make --silent --jobs "$(nproc)" -f - "$work/site/kernelkit/_native.so" <<EOF
 objects := \$(patsubst %,$work/objects/%.o,$(echo native/*.cpp native/*/*.cpp) $nanobind/src/nb_combined.cpp)
 $work/site/kernelkit/_native.so: \$(objects)
 	aarch64-linux-gnu-g++ -shared -pthread \$^ -o \$@
-$work/objects/%.o: % $(echo native/*.h native/*/*.h) src/kernelkit/include/cpu/builtin/abi.h
+$work/objects/%.o: % $(echo native/*.h native/*/*.h src/kernelkit/include/cpu/{builtin,sanitizer}/*.h)
 	mkdir -p \$(@D)
 	aarch64-linux-gnu-g++ -std=c++17 -O2 -fPIC -fvisibility=hidden -fno-strict-aliasing -iquote native \
 	    -iquote src/kernelkit/include -I$nanobind/include -I$nanobind/ext/robin_map/include \
