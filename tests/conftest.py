@@ -124,6 +124,11 @@ def run_python(start_python):
 
 
 @pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
 def no_results(session_cache):
     """The folder of tuning results, which does not exist yet. Compiled kernels stay."""
     folder = kk.cache.info().directory / "tuned"

@@ -23,11 +23,6 @@ def needs_hopper(request):
         pytest.skip("needs sm_90")
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def numbered(*shape, dtype="f4"):
     return (np.arange(np.prod(shape)) % 30011 + 1).astype(dtype).reshape(shape)
 

@@ -24,11 +24,6 @@ def floats(*values):
 
 
 @pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
 def mps(torch, monkeypatch):
     return fake_mps(torch, monkeypatch)
 

@@ -17,11 +17,6 @@ def seen_address(array, device):
     return out[0]
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def test_torch(torch, device):
     x, y = torch.arange(8.0, device=str(device)), torch.zeros(2, 2, device=str(device))
     for _ in range(2):

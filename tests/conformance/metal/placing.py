@@ -18,6 +18,15 @@ def placed(view, device):
     return kk.Array(device, place, memory._code, Layout(view.shape, view.strides, view.itemsize), memory._flags)
 
 
+def converted(arguments, convert):
+    """The arguments by name, with `convert` applied to the NumPy arrays among them."""
+    return {name: convert(x) if isinstance(x, np.ndarray) else x for name, x in arguments.items()}
+
+
+def on(device, arguments):
+    return converted(arguments, lambda x: placed(x, device))
+
+
 def scattered(x, filler):
     """The same values, backwards and transposed in memory, with the filler between and around them."""
     memory = np.full([2 * extent + 1 for extent in x.shape[::-1]], filler, x.dtype)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from placing import placed
+from placing import on
 
 import kernelkit as kk
 from kernelkit import ops
@@ -112,10 +112,6 @@ class Layer:
     def run(self, device, inputs, **options):
         """NumPy arrays go to the device with their strides, and the results come back."""
         return tuple(each.numpy().copy() for each in self.op(**on(device, inputs | options)))
-
-
-def on(device, arguments):
-    return {name: placed(x, device) if isinstance(x, np.ndarray) else x for name, x in arguments.items()}
 
 
 def by_token(inputs):

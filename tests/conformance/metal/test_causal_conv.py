@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from placing import placed, scattered, torch_on
+from placing import on, placed, scattered, torch_on
 
 import kernelkit as kk
 from kernelkit.ops import _causal_conv, causal_conv
@@ -48,10 +48,6 @@ def problem(batch, tokens, channels=WIDE, taps=4, dtype="float32"):
         "state": pattern((batch, taps - 1, channels), dtype, seed=4),
         "activation": "silu",
     }
-
-
-def on(device, arguments):
-    return {name: placed(each, device) if isinstance(each, np.ndarray) else each for name, each in arguments.items()}
 
 
 def run(device, arguments, **more):

@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from placing import placed, scattered
-from recurrences import DELTA, FUSED, LAYERS, MAMBA, Layer, by_token, cut, on, sigmoid, softplus
+from placing import on, placed, scattered
+from recurrences import DELTA, FUSED, LAYERS, MAMBA, Layer, by_token, cut, sigmoid, softplus
 from recurrences import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 
 import kernelkit as kk

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from placing import torch_on
-from recurrences import DELTA, FUSED, LAYERS, MAMBA, on
+from placing import on, torch_on
+from recurrences import DELTA, FUSED, LAYERS, MAMBA
 from recurrences import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 
 import kernelkit as kk

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from placing import placed, scattered, torch_on
-from recurrences import LAYERS, MAMBA, by_token, cut, on
+from placing import converted, on, placed, scattered, torch_on
+from recurrences import LAYERS, MAMBA, by_token, cut
 from recurrences import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 
 import kernelkit as kk
@@ -171,10 +171,6 @@ def test_calls_that_differ_only_in_a_number_or_an_overlap_do_not_share_a_plan(de
     want = MAMBA.op(**arguments, state=state, state_out=other)[1].numpy().copy()
     assert not np.array_equal(MAMBA.op(**arguments, state=state, state_out=other, dt_limit=(0, 0.01))[1].numpy(), want)
     assert_exact(MAMBA.op(**arguments, state=state, state_out=state)[1], want)
-
-
-def converted(arguments, convert):
-    return {name: convert(x) if isinstance(x, np.ndarray) else x for name, x in arguments.items()}
 
 
 def check_library(layer, convert):

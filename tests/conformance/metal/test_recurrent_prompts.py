@@ -4,7 +4,8 @@ import logging
 
 import numpy as np
 import pytest
-from recurrences import LAYERS, by_token, cut, on
+from placing import on
+from recurrences import LAYERS, by_token, cut
 from recurrences import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 
 import kernelkit as kk
