@@ -53,6 +53,22 @@ def test_devices_says_why_one_is_missing(capsys):
         assert (f"'{kind}' is not available" in output) == all(each.kind != kind for each in kk.devices())
 
 
+@pytest.mark.parametrize("arch", ["90", "9.0", "H100"])
+def test_check_shows_how_to_name_an_architecture(check, arch):
+    status, _, errors = check(GOOD, "--arch", arch)
+    assert status == 1 and "'sm_90'" in errors
+
+
+def test_check_does_not_compile_python(check):
+    status, _, errors = check("import kernelkit", name="kernels.py")
+    assert status == 1 and "is Python" in errors and "kernelkit compile" in errors
+
+
+def test_check_offers_the_cpu_when_a_compiler_is_missing(check):
+    status, _, errors = check(GOOD, "--arch", "cuda:99")
+    assert status == 1 and "--arch cpu" in errors
+
+
 def test_check_as_a_table(check):
     status, output, _ = check(GOOD)
     assert status == 0

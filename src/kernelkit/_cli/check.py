@@ -12,7 +12,7 @@ from typing import Any
 
 import kernelkit as kk
 from kernelkit._cli.tables import print_table
-from kernelkit._runtime import cache, targets
+from kernelkit._runtime import cache, devices, targets
 from kernelkit._runtime.options import LINT_LEVELS, LINTS
 from kernelkit._runtime.program import Program
 from kernelkit._runtime.specialization import Selection
@@ -29,6 +29,14 @@ def read_lint(text: str) -> tuple[str, str]:
     if name not in LINTS or (level or "error") not in LINT_LEVELS:
         raise ArgumentTypeError(f"a lint is one of {', '.join(LINTS)}, and its level one of {', '.join(LINT_LEVELS)}")
     return name, level or "error"
+
+
+def check_arch(name: str) -> None:
+    """The runtime takes such a name for a device's, and would suggest only devices."""
+    if not name.startswith(("sm", "compute", *devices.KINDS)):
+        raise kk.ArgumentError(
+            f"{name!r} names no device or architecture; --arch takes names such as 'sm_90', 'cuda:0' and 'cpu'"
+        )
 
 
 def kernels_in(program: Program, chosen: list[str], arch: str, path: Path) -> dict[str, bool]:
@@ -63,6 +71,11 @@ def _describe_error(error: kk.Error) -> dict[str, Any]:
 def _check_file(path: Path, options: Namespace) -> dict[str, Any]:
     kernels, errors = [], []
     try:
+        if path.suffix == ".py":
+            raise kk.ArgumentError(
+                f"{path} is Python, and check takes CUDA, Metal or PTX files; "
+                "`kernelkit compile` compiles the kernels that a script launches"
+            )
         program = kk.program(
             path,
             language=options.language,
@@ -102,6 +115,7 @@ def _row(file: str, kernel: dict[str, Any]) -> list[object]:
 
 
 def run(options: Namespace) -> bool:
+    check_arch(options.arch)
     reports = [_check_file_with_warnings(path, options) for path in options.files]
     errors = [error["message"] for report in reports for error in report["errors"]]
     if options.json:
@@ -112,4 +126,7 @@ def run(options: Namespace) -> bool:
     warned = [f"warning: {message}" for report in reports for message in report["warnings"]]
     for message in dict.fromkeys(warned + errors):
         print(message, file=sys.stderr)
+    lacks_compiler = any(error["type"] == "DeviceError" for report in reports for error in report["errors"])
+    if lacks_compiler and options.arch != "cpu":
+        print("note: --arch cpu checks with the host's C++ compiler instead", file=sys.stderr)
     return not errors

@@ -113,6 +113,8 @@ def _refuse_idle_flags(options: Namespace) -> None:
 
 def run(options: Namespace) -> bool:
     _refuse_idle_flags(options)
+    for name in options.architectures:
+        check.check_arch(name)
     names = list(map(targets.of_card, options.architectures)) or list(map(str, kk.devices()))
     compilers = {name: targets.compiler_for(name) for name in names}
     jobs: list[_Job] = []
