@@ -1,5 +1,6 @@
 """Every dense op gives the same bits traced as it does eagerly."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -69,6 +70,21 @@ def test_jit_and_vmap(device):
     assert_exact(jax.jit(everything)(*jax.device_put((x, *others), place)), want)
     mapped = jax.jit(jax.vmap(everything, (0, None, None, None)))(*jax.device_put((np.stack([-x, x]), *others), place))
     assert_exact(tuple(each[1] for each in mapped), want)
+
+
+@pytest.mark.parametrize("kind", [np.float16, ml_dtypes.bfloat16, np.longdouble])
+def test_pytorch_traces_a_float_of_any_numpy_type(torch, kind):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    graph = make_fx(lambda x: ops.multiply(x, kind(1.5)))(torch.ones(2))
+    assert_exact(graph(torch.full((2,), 2.0)), np.full(2, 3, "float32"))
+
+
+def test_jax_tells_the_zeros_of_bfloat16_apart():
+    jax = pytest.importorskip("jax")
+    zeros = ml_dtypes.bfloat16(0.0), ml_dtypes.bfloat16(-0.0)
+    got = jax.jit(lambda x: [ops.divide(x, zero) for zero in zeros])(jax.numpy.ones(1))
+    assert [each.item() for each in got] == [np.inf, -np.inf]
 
 
 def test_jax_is_never_given_a_type_that_it_would_narrow():

@@ -9,6 +9,7 @@ from typing import Any
 
 from kernelkit._runtime import dtypes
 from kernelkit._runtime.array import Array
+from kernelkit._runtime.specialization import identity_of
 from kernelkit._tracing import xla_buffers
 from kernelkit.errors import ArgumentError, UnsupportedError
 
@@ -36,8 +37,8 @@ class Static:
 def _key_of(value: Any) -> object:
     if isinstance(value, tuple | list):
         return type(value), *map(_key_of, value)
-    is_inexact = isinstance(value, float | complex | jax.numpy.inexact)
-    return type(value), repr(value) if is_inexact else value
+    is_number = isinstance(value, float | complex | jax.numpy.generic)
+    return type(value), identity_of(value) if is_number else value
 
 
 def is_operand(value: object) -> bool:

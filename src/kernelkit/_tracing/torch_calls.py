@@ -7,7 +7,6 @@ item of such a list.
 
 from __future__ import annotations
 
-import numbers
 from typing import Any
 
 from kernelkit._tracing import torch_built_ins  # noqa: F401  (defines the operators)
@@ -55,7 +54,9 @@ def _numpy_literal(value: Any, lists: dict[str, list[Any]]) -> str | None:
         return None
     if isinstance(value, numpy.dtype) or (isinstance(value, type) and issubclass(value, numpy.generic)):
         return repr(numpy.dtype(value).name)
-    if isinstance(value, (numbers.Real, numpy.bool_)) and isinstance(value, numpy.generic):
+    if isinstance(value, numpy.generic) and "float" in value.dtype.name:
+        return _literal(float(value), lists)
+    if isinstance(value, numpy.generic) and value.dtype.kind in "biu":
         return _literal(value.item(), lists)
     return None
 

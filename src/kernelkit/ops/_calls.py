@@ -7,19 +7,19 @@ result. The op itself then only allocates and launches.
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import kernelkit as kk
 from kernelkit.ops._gradients import is_mlx_array, refuse_traced_by_mlx
+from kernelkit.ops._numbers import LARGEST_FOR_FLOAT32, is_finite, number_kind
 
 FLOATS = ("float32", "float16", "bfloat16")
 INDICES = ("int32", "int64")
 BOOLEANS = ("bool",)
 
 _PLANS_KEPT = 512
-LARGEST_FLOAT32, _LEAST_NORMAL_FLOAT32 = (2 - 2**-23) * 2.0**127, 2.0**-126
+_LEAST_NORMAL_FLOAT32 = 2.0**-126
 
 Plan = TypeVar("Plan")
 _all_plans: list[dict[Hashable, Any]] = []
@@ -197,14 +197,18 @@ class Arguments:
         return kk.overlap(self._arrays[first], self._arrays[second])
 
     def number(self, name: str, value: Any, minimum: float = -math.inf) -> float:
-        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        if _is_bool(value) or not number_kind(type(value)):
             raise self.error(f"{name} must be a number, not {type(value).__name__}")
-        if LARGEST_FLOAT32 < abs(value) < math.inf:  # type: ignore[operator]
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
+        if abs(number) > LARGEST_FOR_FLOAT32 and is_finite(value):
             raise self.error(f"{name} is beyond the range of float32")
-        if not float(value) >= minimum:
+        if not number >= minimum:
             wanted = "a number" if minimum == -math.inf else f"at least {minimum:g}"
             raise self.error(f"{name} must be {wanted}, not {value}")
-        return float(value)
+        return number
 
     def epsilon(self, name: str, value: Any) -> float:
         """One that the kernel would see as 0 would no longer keep a division finite."""
@@ -214,7 +218,7 @@ class Arguments:
         return number
 
     def flag(self, name: str, value: Any) -> bool:
-        if not isinstance(value, bool | _numpy_dtype(bool).type):
+        if not _is_bool(value):
             raise self.error(f"{name} must be True or False, not {type(value).__name__}")
         return bool(value)
 
@@ -231,6 +235,10 @@ def _numpy_dtype(dtype: Any) -> Any:
     import numpy  # late, as everywhere in kernelkit, to keep importing quick
 
     return numpy.dtype(dtype)
+
+
+def _is_bool(value: object) -> bool:
+    return isinstance(value, bool | _numpy_dtype(bool).type)
 
 
 def dtype_named(name: Any) -> Any:

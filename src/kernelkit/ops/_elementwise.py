@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,6 +13,7 @@ from kernelkit._tracing.traceable import Function, traceable
 from kernelkit.ops import _results
 from kernelkit.ops._calls import Arguments, forward_only
 from kernelkit.ops._mapping import Plan, planned
+from kernelkit.ops._numbers import number_kind
 from kernelkit.ops._results import NUMBERS, as_real, computed_in
 
 _KEEP_INTEGERS = ("add", "subtract", "multiply", "relu")
@@ -35,7 +35,8 @@ def _result_shape(op: str, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int,
 @cache
 def _stand_in(kind: type) -> int | float | None:
     """For a number of this type, since a plan must serve every value. None for an array."""
-    return 0 if issubclass(kind, numbers.Integral) else 0.0 if issubclass(kind, numbers.Real) else None
+    found = number_kind(kind)
+    return None if found is None else found(0)
 
 
 def _binary(op: str, names: tuple[str, str] = ("a", "b")) -> Callable[[Any, Any, Any], Any]:
@@ -95,13 +96,9 @@ def _unary(op: str) -> Callable[..., Any]:
     return call
 
 
-def _kind_of(number: Any) -> type:
-    return int if isinstance(number, numbers.Integral) else float
-
-
 def _traceable_binary(op: str) -> Callable[[Function], Function]:
     def declared(a: Any, b: Any) -> tuple[Any, str]:
-        kinds = (x.dtype.name if isinstance(x, Abstract) else _kind_of(x) for x in (a, b))
+        kinds = (x.dtype.name if isinstance(x, Abstract) else number_kind(type(x)) or float for x in (a, b))
         return _result_shape(op, getattr(a, "shape", ()), getattr(b, "shape", ())), _result_dtype(op, *kinds)
 
     if op == "silu_mul":

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import kernelkit as kk
 from kernelkit.ops import _results, _sources
-from kernelkit.ops._calls import LARGEST_FLOAT32, Arguments, Operand, dtype_named
+from kernelkit.ops._calls import Arguments, Operand, dtype_named
+from kernelkit.ops._numbers import LARGEST_FOR_FLOAT32, is_finite
 from kernelkit.ops._results import REALS
 from kernelkit.ops._strided import (
     axes_of,
@@ -43,13 +44,18 @@ class Plan(NamedTuple):
 
 def _number_for(op: str, dtype: str) -> Callable[[Any], Any]:
     kind = float if dtype in REALS else int
-    largest = LARGEST_FLOAT32 if dtype == "float32" else sys.float_info.max
+    largest = LARGEST_FOR_FLOAT32 if dtype == "float32" else sys.float_info.max
     lowest, highest = (-largest, largest) if dtype in REALS else _results.range_of(dtype)
 
     def checked(number: Any) -> Any:
-        if lowest <= number <= highest or number - number != 0:  # the second is for infinities and NaN
-            return kind(number)
-        raise kk.ArgumentError(f"{op}: the number {number} is beyond the range of {dtype}")
+        try:
+            if lowest <= (value := kind(number)) <= highest or not is_finite(number):
+                return value
+        except OverflowError:  # too large for any float
+            pass
+        is_long = isinstance(number, int) and number.bit_length() > 256  # Python refuses to print the longest
+        shown = f"of {number.bit_length()} bits" if is_long else str(number)
+        raise kk.ArgumentError(f"{op}: the number {shown} is beyond the range of {dtype}")
 
     return checked
 

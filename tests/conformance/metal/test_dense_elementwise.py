@@ -142,6 +142,29 @@ def test_a_number_keeps_the_precision_of_float32_and_needs_no_new_plan(device, m
     assert np.isinf(ops.multiply(x, math.inf).numpy()).all() and np.isnan(ops.multiply(x, math.nan).numpy()).all()
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["float16", "bfloat16", "float8_e5m2", "float32", "float64", "longdouble"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_float_of_any_numpy_type_is_a_number(device, dtype, kind):
+    needs(device, dtype)
+    x = np.array([1, -3], dtype)
+    for number in (1.5, -0.0, math.inf, -math.inf, math.nan):
+        assert_close(ops.multiply(placed(x, device), np.dtype(kind).type(number)), x * number, ulps=0)
+
+
+def test_numbers_at_the_ends_of_their_range(device):
+    assert_exact(ops.multiply(placed(np.ones(1, "float32"), device), 3.4028235e38), [np.finfo("float32").max.item()])
+    for number, want in ((np.True_, 2), (np.int8(-128), -127), (np.uint64(126), 127)):
+        assert_exact(ops.add(placed(np.ones(1, "int8"), device), number), np.array([want], "int8"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["float16", "bfloat16", "longdouble"])
+def test_a_setting_may_be_a_float_of_any_numpy_type(device, kind):
+    x = placed(np.ones(4, "float32"), device)
+    assert_close(ops.rms_norm(x, eps=np.dtype(kind).type(3)), np.full(4, 0.5, "float32"), ulps=1)
+
+
 def test_in_place(device):
     x = kk.asarray(np.arange(1000, dtype="float32"), device)
     assert ops.multiply(x, x, out=x) is x and ops.subtract(1, x, out=x) is x
