@@ -5,13 +5,11 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import kernelkit as kk
 from kernelkit.ops._calls import Arguments, Operand, with_any_strides
 from kernelkit.ops._sequences import Sequences
+from kernelkit.ops._sources import has_tensor_cores, kernel_in
 
 _log = logging.getLogger("kernelkit")
 _CHUNK = 32
@@ -37,11 +35,6 @@ class Inputs(NamedTuple):
 class Division(NamedTuple):
     rows: int  # of a state, for each block
     slots: int
-
-
-def has_tensor_cores(device: Any) -> bool:
-    """Of sm_80 or later, which have this much shared memory. The CPU could do, but the portable kernel is quicker."""
-    return bool(device.supports("tensor_cores")) and device.limits.max_shared_bytes >= 96 << 10
 
 
 def _obstacle(device: Any, inputs: Inputs, sequences: Sequences) -> str | None:
@@ -110,7 +103,7 @@ class ChunkedScan:
         flags["SPLITS"] = not flags["DELTA"] and leaves_room(limits, heads, height)
         macros |= {name: int(flag) for name, flag in flags.items()}
         types = dict(zip(("Decay", "Rate", "Factor", "Bias", "Skip"), (each.dtype for each in inputs[3:]), strict=True))
-        self._kernel = _kernel(tuple(macros.items())).specialize(**types)
+        self._kernel = kernel_in("chunked_scan.cu", **macros).specialize(**types)
         # A gate's heads are its last axis, and the fused op finds its second gate along that.
         by_token = [(*each.strides, each.strides[-1])[:4] for each in (*inputs[:5], sequences.out)]
         self._layout = (*by_token, tuple(each.strides[0] for each in inputs[5:]))
@@ -132,8 +125,3 @@ class ChunkedScan:
             grid=self._grid, block=self._block, shared=self._shared,
         )  # fmt: skip
         return results
-
-
-@lru_cache(maxsize=256)
-def _kernel(macros: tuple[tuple[str, int], ...]) -> Any:
-    return kk.kernel(Path(__file__).with_name("chunked_scan.cu"), defines=dict(macros))

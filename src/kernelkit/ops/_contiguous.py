@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import kernelkit as kk
 from kernelkit._tracing.traceable import traceable
-from kernelkit.ops._calls import Arguments, Operand, forward_only, packed_strides
+from kernelkit.ops._calls import Arguments, Operand, forward_only
 from kernelkit.ops._gradients import is_traced
 from kernelkit.ops._strided import PACK_BYTES, WORDS, Walk, walk
 
@@ -56,9 +56,7 @@ def _plan(x: Any, out: Any) -> _Plan | bool:
     source = arguments.array("x", x, None, None)
     result = arguments.result_like("out", out, source)
     arguments.check_written("out", result, may_be=("x",))
-    axes = zip(source.shape, source.strides, packed_strides(source.shape), strict=True)
-    is_packed = all(extent == 1 or stride == packed for extent, stride, packed in axes)
-    if 0 in source.shape or (is_packed if out is None else arguments.overlap("x", "out") == "same"):
+    if 0 in source.shape or (source.in_c_order() if out is None else arguments.overlap("x", "out") == "same"):
         return False
     path = walk(source, result)
     return _by_tiles(path, result) or _by_rows(path, result)

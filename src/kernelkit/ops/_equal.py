@@ -10,11 +10,11 @@ from kernelkit._tracing.traceable import needs_values
 from kernelkit.ops._calls import Arguments, memoised
 from kernelkit.ops._findings import search
 from kernelkit.ops._gradients import detached
+from kernelkit.ops._results import INTEGERS
 from kernelkit.ops._strided import WORDS, walk
 
 _EQUAL = kk.kernel(Path(__file__).with_name("equal.metal"))
 
-_INTEGERS = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 _INFINITY_BITS = {
     "float16": 0x7C00,
     "bfloat16": 0x7F80,
@@ -36,7 +36,7 @@ class _Plan(NamedTuple):
 def _plan(a: Any, b: Any) -> _Plan | bool:
     """The answer itself, where the shapes give it."""
     arguments = Arguments("equal")
-    first = arguments.array("a", a, None, (*_INTEGERS, *_INFINITY_BITS))
+    first = arguments.array("a", a, None, ("bool", *INTEGERS, *_INFINITY_BITS))
     second = arguments.array("b", b, None, (first.dtype.name,))
     if first.shape != second.shape or 0 in first.shape:
         return first.shape == second.shape

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from kernelkit import UnsupportedError, readonly, strided, tensor_map
 from kernelkit.ops import _sources
 from kernelkit.ops._calls import Arguments
-from kernelkit.ops._chunked import has_tensor_cores
+from kernelkit.ops._sources import has_tensor_cores
 from kernelkit.ops._strided import PACK_BYTES, Axis, count_packs, groups_for
 
 Run = Callable[[Any, Any, Any], None]

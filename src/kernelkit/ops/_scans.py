@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import kernelkit as kk
 from kernelkit.ops._calls import Arguments, Operand, with_any_strides
 from kernelkit.ops._sequences import Sequences
+from kernelkit.ops._sources import kernel_in
 
 _WIDEST = 16384  # much past this, a row and two vectors outgrow a thread's stack on the CPU
 
@@ -71,7 +70,7 @@ class Scan:
         macros |= {name.upper(): value for name, value in tiling._asdict().items()}
         macros |= sequences.trim(states_in_c_order=dense)
         types = {name: each.dtype for name, each in inputs.items()}
-        self._kernel = _kernel(source, tuple(macros.items())).specialize(**flags, **types)
+        self._kernel = kernel_in(source, **macros).specialize(**flags, **types)
         self._numbers, self._layout = numbers, (*layout, *(each.strides[0] for each in by_head))
         self._sequences = sequences
         outer = (
@@ -98,8 +97,3 @@ class Scan:
             grid=self._grid, block=self._block,
         )  # fmt: skip
         return results
-
-
-@lru_cache(maxsize=256)
-def _kernel(source: str, macros: tuple[tuple[str, int], ...]) -> Any:
-    return kk.kernel(Path(__file__).with_name(source), defines=dict(macros))

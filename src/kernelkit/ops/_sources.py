@@ -16,6 +16,11 @@ def takes_cpu_forms(device: Any) -> bool:
     return bool(device.kind == "cpu")
 
 
+def has_tensor_cores(device: Any) -> bool:
+    """Of sm_80 or later, which have this much shared memory. The CPU could do, but the portable kernel is quicker."""
+    return bool(device.supports("tensor_cores")) and device.limits.max_shared_bytes >= 96 << 10
+
+
 @lru_cache(maxsize=512)
 def kernel_in(file: str | Path, **macros: object) -> Any:
     """A plain name is that of a file in this folder."""

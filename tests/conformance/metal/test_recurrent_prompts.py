@@ -8,7 +8,7 @@ from recurrences import LAYERS, by_token, cut, on
 from recurrences import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 
 import kernelkit as kk
-from kernelkit.ops import _calls, _chunked
+from kernelkit.ops import _calls, _chunked, _sources
 from kernelkit.testing import assert_exact
 
 pytestmark = pytest.mark.translated
@@ -218,7 +218,7 @@ def test_it_compiles_for_every_card_with_little_spilt(target, is_delta, splits):
     macros = {"HEADS": 32, "SHARING": 2, "HEIGHT": 128, "WIDTH": 128, "SLOT_BYTES": _chunked._slot_bytes(128, is_delta)}
     macros |= {"DELTA": int(is_delta), "L2NORM": int(is_delta), "FUSED": 0, "SPLITS": int(splits)}
     types = dict.fromkeys(("Decay", "Rate", "Factor", "Bias", "Skip"), "float")
-    compiled = _chunked._kernel(tuple(macros.items())).specialize(**types).compile(target)
+    compiled = _sources.kernel_in("chunked_scan.cu", **macros).specialize(**types).compile(target)
     assert compiled.spill_bytes <= 256
 
 
