@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
     HostBytes = np.ndarray[Any, np.dtype[np.uint8]]
 
-CPU_KEY = 1 << 16
+DLPACK_CPU, DLPACK_CUDA, DLPACK_METAL = 1, 2, 8  # its types of device
+CPU_KEY = DLPACK_CPU << 16
 
 # What NVRTC predefines for sm_90, as far as sources test it. The CPU passes for such a card.
 SM_90_MACROS = {

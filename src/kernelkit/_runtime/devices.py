@@ -47,7 +47,7 @@ def _metal(wanted: int | None) -> list[base.Device]:
 # Best first. Each gives its devices, or raises a DeviceError that says why it has none.
 # It is told the ordinal of one that is about to be used, if any, and may start that early.
 KINDS: dict[str, Callable[[int | None], list[base.Device]]] = {"cuda": _cuda, "metal": _metal, "cpu": _cpu}
-_KIND_OF_DLPACK_TYPE = {1: "cpu", 2: "cuda", 8: "metal"}
+_KIND_OF_DLPACK_TYPE = {base.DLPACK_CPU: "cpu", base.DLPACK_CUDA: "cuda", base.DLPACK_METAL: "metal"}
 _by_key: dict[int, Device] = {}
 
 

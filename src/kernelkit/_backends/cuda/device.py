@@ -17,7 +17,6 @@ from kernelkit._backends.cuda.module import CudaModule
 from kernelkit._backends.cuda.queue import CudaQueue
 from kernelkit._backends.cuda.toolchain import find_nvrtc
 
-_DLPACK_CUDA = 2
 _DEFAULT_STREAMS, _PER_THREAD_STREAM = (0, 1), 2
 _MOST_KNOWN_STREAMS = 256
 _NON_BLOCKING = 1
@@ -38,7 +37,7 @@ class CudaDevice(base.Device):
         driver.call("cuDeviceGetName", name, len(name), handle)
         self.name = name.value.decode()
         self.spec = f"cuda:{ordinal}"
-        self.key = _DLPACK_CUDA << 16 | ordinal
+        self.key = base.DLPACK_CUDA << 16 | ordinal
         self.limits = base.Limits(
             max_threads=attribute(1),
             max_block=(attribute(2), attribute(3), attribute(4)),

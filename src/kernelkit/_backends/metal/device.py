@@ -14,13 +14,12 @@ from kernelkit._backends.metal.compiler import MetalCompiler
 from kernelkit._backends.metal.module import MetalModule
 from kernelkit._backends.metal.queue import MetalQueue
 
-_DLPACK_METAL = 8
 _APPLE_SIMD_WIDTH = 32
 
 
 class MetalDevice(base.Device):
     kind = spec = "metal"
-    key = _DLPACK_METAL << 16
+    key = base.DLPACK_METAL << 16
     compiler: MetalCompiler
     default_queue: MetalQueue
 

@@ -22,7 +22,7 @@ def owner_of(stream: Any) -> object:
 
 class CupyAdapter(Adapter):
     def view(self, array: Any) -> View:
-        device = device_with_key(2 << 16 | array.device.id)
+        device = device_with_key(base.DLPACK_CUDA << 16 | array.device.id)
         place = base.Place(base.Allocation(array, array.data.ptr), 0)
         layout = Layout(array.shape, array.strides, array.itemsize)
         return View(device, place, dtypes.code_of_numpy(array.dtype), layout, _native.WRITABLE, self.library, array)

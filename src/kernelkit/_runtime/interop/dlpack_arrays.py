@@ -15,11 +15,11 @@ from kernelkit._runtime.layout import Layout
 from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError, Error
 
-_DLPACK_CUDA, _DLPACK_MANAGED, _LEGACY_DEFAULT_STREAM = 2, 13, 1
+_DLPACK_MANAGED, _LEGACY_DEFAULT_STREAM = 13, 1
 
 
 def _export(array: Any) -> object:
-    on_cuda = int(array.__dlpack_device__()[0]) in (_DLPACK_CUDA, _DLPACK_MANAGED)
+    on_cuda = int(array.__dlpack_device__()[0]) in (base.DLPACK_CUDA, _DLPACK_MANAGED)
     stream = {"stream": _LEGACY_DEFAULT_STREAM} if on_cuda else {}
     try:
         return array.__dlpack__(max_version=(1, 0), **stream)

@@ -15,7 +15,7 @@ from kernelkit._runtime.view import View
 from kernelkit.errors import ArgumentError, OutOfMemoryError
 
 torch: Any = sys.modules["torch"]
-_DLPACK_TYPES = {"cpu": 1, "cuda": 2, "mps": 8}
+_DLPACK_TYPES = {"cpu": base.DLPACK_CPU, "cuda": base.DLPACK_CUDA, "mps": base.DLPACK_METAL}
 # What compiled graphs allocate with. These skip the dispatcher, and take a third of the time; they are not public.
 _guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
 _current_gpu = getattr(torch._C, "_cuda_getDevice", None)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from kernelkit._backends.base import DLPACK_METAL
 from kernelkit._runtime import devices, dtypes, scope
 from kernelkit._runtime.layout import read_shape
 from kernelkit.integrations._mlx.call import Call
@@ -18,7 +19,6 @@ from kernelkit.integrations._mlx.runner import Runner
 from kernelkit.integrations._mlx.values import CODES, read_list, read_template, type_of
 
 mx: Any = sys.modules["mlx.core"]
-_DLPACK_METAL = 8
 
 
 def _array(value: Any) -> Any:
@@ -56,7 +56,7 @@ def untraced(value: Any) -> Any:
 
 def _is_on_apple_gpu(array: Any) -> bool:
     # Not mx.metal.is_available(), which is what gets replaced to make a package use its kernels elsewhere.
-    return bool(array.__dlpack_device__()[0] == _DLPACK_METAL)
+    return bool(array.__dlpack_device__()[0] == DLPACK_METAL)
 
 
 @lru_cache(maxsize=1024)
