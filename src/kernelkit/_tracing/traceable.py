@@ -87,7 +87,6 @@ def traceable(
     receivers: Names | None = None,
     by_sequence: Names | None = None,
     keeps_c_order: bool = False,
-    name: str | None = None,
 ) -> Callable[[Function], Function]:
     """For an op with named parameters, whose result is a new array or `out`.
 
@@ -102,13 +101,10 @@ def traceable(
     which takes an array for it, or None. `results` then gives a list. `by_sequence` likewise gives the parameters whose
     first axis, like every result's, counts independent sequences; `jax.vmap` merges its own axis with that one.
 
-    `keeps_c_order` says that without `out`, a first argument in C order is itself the result. `name` is the op's, where
-    the function has another.
+    `keeps_c_order` says that without `out`, a first argument in C order is itself the result.
     """
 
     def decorate(function: Function) -> Function:
-        if name:
-            function.__name__ = function.__qualname__ = name
         op = BuiltIn(function, results, batched, receivers, by_sequence, keeps_c_order)
         built_in.declare(op)
         return _wrap(function, _trace, op)

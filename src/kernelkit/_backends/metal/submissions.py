@@ -28,10 +28,6 @@ class Submission:
     def is_fault(self) -> bool:
         return self.outcome is not None and self.outcome.error is not None
 
-    @property
-    def is_unreported_fault(self) -> bool:
-        return self.is_fault and not self.is_reported
-
 
 class MetalEvent:
     """An error belongs to one command buffer and stops no later one, so an event checks each that it covers."""
