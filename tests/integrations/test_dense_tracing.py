@@ -28,11 +28,6 @@ def eagerly(arrays, device):
     return tuple(each.numpy() for each in everything(*(kk.asarray(each, device) for each in arrays)))
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def test_torch_compile_with_dynamic_shapes(torch, fresh_torch_compiler, device):
     compiled = torch.compile(everything, fullgraph=True, dynamic=True, backend="aot_eager")
     for rows in (6, 9):

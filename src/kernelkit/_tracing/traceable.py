@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from kernelkit._tracing import built_in, detection
 from kernelkit._tracing.built_in import BuiltIn, Names
-from kernelkit.errors import Error, UnsupportedError
+from kernelkit.errors import ArgumentError, Error, UnsupportedError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,11 +28,22 @@ def {name}({parameters}):
     ):
         try:
             return _function({values})
-        except Exception:
+        except Exception as _error:
             if not _detection.has_tracer(({values},)):
+                _reword(_error, {name!r}, {{{by_name}}})
                 raise
     return _trace(_subject, {{{by_name}}})
 """
+
+
+def _reword(error: Exception, op: str, arguments: dict[str, Any]) -> None:
+    """Some refusals come from the launch, which knows only the names in the kernel."""
+    if not isinstance(error, ArgumentError) or (message := str(error)).startswith(f"{op}: "):
+        return
+    needing = [name for name, value in arguments.items() if getattr(value, "requires_grad", False)]
+    if needing and "requires_grad" in message:
+        message = f"{needing[0]} has requires_grad, and the op has no gradient; use .detach() or torch.no_grad()"
+    error.args = (f"{op}: {message}",)
 
 
 def _trace(op: BuiltIn, arguments: dict[str, Any]) -> Any:
@@ -73,6 +84,7 @@ def _wrap(function: Function, trace: Callable[[Any, dict[str, Any]], Any], subje
         by_name=", ".join(f"{name!r}: {name}" for name in names),
     )
     scope: dict[str, Any] = {"_modules": sys.modules, "_detection": detection, "_trace": trace}
+    scope["_reword"] = _reword
     scope |= {"_subject": subject, "_function": _all_positional(function)}
     exec(compile(source, f"<traceable {function.__name__}>", "exec"), scope)
     wrapper = scope[function.__name__]

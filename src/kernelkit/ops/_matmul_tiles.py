@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from kernelkit import UnsupportedError, readonly, strided, tensor_map
+from kernelkit import CompileError, UnsupportedError, readonly, strided, tensor_map
 from kernelkit.ops import _sources
 from kernelkit.ops._calls import Arguments
 from kernelkit.ops._sources import has_tensor_cores
@@ -17,6 +17,7 @@ Run = Callable[[Any, Any, Any], None]
 
 _log = logging.getLogger("kernelkit")
 _SLAB, _SLAB_BYTES, _STAGING_BYTES = 64, 8192, 2048
+_LEAST_SHARED_BYTES = 32 << 10  # that any GPU has
 _CPU_TILE = 144, 192
 _MOST_COORDINATE = (1 << 31) - 1024
 
@@ -125,14 +126,20 @@ def _on_the_cpu(product: Product) -> Run:
         A=product.a.dtype, B=product.b.dtype, Out=product.dtype, RANK=len(product.batch)
     )
     tiles = product.tiles(*_CPU_TILE)
-    return _launching(kernel, product.argument(tiles), groups_for(tiles, 1), 1)
+    fastest = _launching(kernel, product.argument(tiles), groups_for(tiles, 1), 1)
+
+    def run(a: Any, b: Any, out: Any) -> None:
+        try:
+            fastest(a, b, out)
+        except (CompileError, UnsupportedError):  # a GPU's stream is current, and borrows the arrays
+            _portably(product, 1, _LEAST_SHARED_BYTES)(a, b, out)
+
+    return run
 
 
-def _portably(product: Product, limits: Any) -> Run:
-    fitting = [each for each in _PORTABLE if limits.max_shared_bytes >= 16 * each.DEPTH * (each.SIDE + 4)]
-    tiling = min(
-        fitting, key=lambda each: _cost(product, each.SIDE, each.SIDE, _PORTABLE[each], limits.multiprocessors)
-    )
+def _portably(product: Product, cores: int, shared_bytes: int) -> Run:
+    fitting = [each for each in _PORTABLE if shared_bytes >= 16 * each.DEPTH * (each.SIDE + 4)]
+    tiling = min(fitting, key=lambda each: _cost(product, each.SIDE, each.SIDE, _PORTABLE[each], cores))
     is_tidy = all(product.is_aligned(at, 4 * each.dtype.itemsize) for at, each in enumerate((product.a, product.b)))
     kernel = _sources.kernel_in("matmul.metal", **tiling._asdict()).specialize(
         A=product.a.dtype,
@@ -238,4 +245,4 @@ def planned(arguments: Arguments, product: Product) -> Run:
         if all(each.lines.step_and_pitch[0] == 1 for each in (product.a, product.b)):
             return _on_tensor_cores(device, product)
         _log.info("matmul does without the tensor cores: they need a contiguous axis in each operand")
-    return _portably(product, device.limits)
+    return _portably(product, device.limits.multiprocessors, device.limits.max_shared_bytes)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from kernelkit import empty, strided
+from kernelkit import ArgumentError, asarray, empty, strided
 from kernelkit.ops import _sources
 from kernelkit.ops._calls import Arguments, packed_strides
 from kernelkit.ops._strided import PACK_BYTES, Axis, count_packs, groups_for, lanes_for, merged, moves_in_packs, pace
@@ -128,9 +128,16 @@ class Reduction:
         layout = (kept,), (reduced,), results, steps, parts, share, count, tasks, teams, members
         self._launch = _Launch(kernel, (layout, job.identity, job.divisor), groups_for(tasks, block), block)
 
+    def _scratch(self, out: Any) -> Any:
+        """Of the caller's library if that can allocate, since its pool knows of its graphs."""
+        try:
+            return empty(self._totals, self._wide, like=out)
+        except ArgumentError:
+            return empty(self._totals, self._wide, like=asarray(out))
+
     def run(self, x: Any, factors: Any, out: Any) -> None:
         kernel, scalars, grid, block = self._launch
-        target = empty(self._totals, self._wide, like=out) if self._joining else out
+        target = self._scratch(out) if self._joining else out
         kernel(
             strided(x), None if factors is None else strided(factors), strided(target), *scalars, grid=grid, block=block
         )

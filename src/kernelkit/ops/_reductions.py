@@ -47,6 +47,8 @@ def _reduction(op: str, join: str) -> Callable[[Any, Any, Any], Any]:
             )
         dtype = _result_dtype(op, source.dtype.name)
         result = arguments.out(out, tuple(source.shape[axis] for axis in others), dtype)
+        # Rounding each integer first would lose a mean that is small beside them.
+        is_exact = op == "mean" and source.dtype.name not in REALS and count << 8 * source.dtype.itemsize <= 1 << 63
         job = Job(
             join,
             [Input(source.dtype, source.alignment)],
@@ -54,7 +56,7 @@ def _reduction(op: str, join: str) -> Callable[[Any, Any, Any], Any]:
                 (source.shape[axis], (source.strides[axis], 0, result.strides[at])) for at, axis in enumerate(others)
             ],
             reduced=[(source.shape[axis], (source.strides[axis], 0, 0)) for axis in axes],
-            wide=dtype_named(computed_in(dtype)),
+            wide=dtype_named("int64" if is_exact else computed_in(dtype)),
             dtype=result.dtype,
             identity=_identity(op, dtype),
             divisor=count if op == "mean" else 1,

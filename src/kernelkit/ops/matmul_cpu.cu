@@ -8,7 +8,9 @@
 // It is not Metal because it needs the host compiler's vectors: left to itself, g++ does not keep the sums in registers.
 #include "product.h"
 
-#if defined(__AVX512F__)
+#if !defined(__KERNELKIT_CPU__)
+#error "this kernel is for the CPU alone"
+#elif defined(__AVX512F__)
 constexpr int VECTOR_LANES = 16;
 #elif defined(__AVX__)
 constexpr int VECTOR_LANES = 8;

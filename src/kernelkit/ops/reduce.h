@@ -107,8 +107,11 @@ struct Reduction {
         BARRIER();
 #endif
         if (!is_there || member) return;
-        if (Traits<Wide>::IS_FLOAT)
-            for (int i = 0; i < RESULT_LANES; ++i) totals.lane[i] /= divisor;
-        store(out + part * layout.part_stride, home.of[2], convert_each<Out>(totals));
+        // The mean of integers is an exact sum until here.
+        typedef typename Traits<Out>::Arithmetic Real;
+        Pack<Out, RESULT_LANES> results = convert_each<Out>(totals);
+        for (int i = 0; Traits<Out>::IS_FLOAT && i < RESULT_LANES; ++i)
+            results.lane[i] = convert<Out>(convert<Real>(totals.lane[i]) / convert<Real>(divisor));
+        store(out + part * layout.part_stride, home.of[2], results);
     }
 };

@@ -75,7 +75,8 @@ struct Norm {
         const float spread = fmax(square - mean * mean, 0.0f) + least;
         factor = square != square ? square : precise::rsqrt(square == INFINITY ? square : spread);
         sum = sum_excess = squares = squares_excess = 0;
-        if (scale == 1 && (square == INFINITY || square + eps < 0x1p-100f)) {
+        const bool is_tiny = square + eps < 0x1p-100f && fabs(guess) < 0x1p30f;  // beside a large guess it is truly 0
+        if (scale == 1 && (square == INFINITY || is_tiny)) {
             scale = square == INFINITY ? 0x1p-82f : 0x1p90f;
             return false;
         }

@@ -86,7 +86,7 @@ def test_results_are_of_the_callers_library(library, name):
 
 def test_a_type_that_jax_would_narrow_is_refused():
     jax = pytest.importorskip("jax")
-    with pytest.raises(kk.ArgumentError, match="int64"):
+    with pytest.raises(kk.ArgumentError, match=r"^sum: .*int64"):
         ops.sum(jax.numpy.full(4, 2**30, "int32"))
 
 
@@ -95,8 +95,27 @@ def test_a_gradient_is_never_dropped(name):
     torch = pytest.importorskip("torch")
     x = torch.ones(32, 32)
     CALLS[name](x)
-    with pytest.raises(kk.ArgumentError, match="grad"):
+    with pytest.raises(kk.ArgumentError, match=f"^{name}: [ax] has requires_grad"):
         CALLS[name](x.requires_grad_())
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_host_arrays_on_a_stream_of_any_device(device, name):
+    x = pattern((300, 300), "float32")
+    with kk.Stream(device) as stream:
+        got = CALLS[name](x)
+    stream.synchronize()
+    assert_close(got, CALLS[name](x), rtol=1e-5, atol=1e-4)
+
+
+def test_a_result_that_only_has_dlpack():
+    out = np.zeros((), "float32")
+
+    class Foreign:
+        __dlpack__, __dlpack_device__ = out.__dlpack__, out.__dlpack_device__
+
+    ops.sum(np.ones(300_000, "float32"), out=Foreign())
+    assert out == 300_000
 
 
 @pytest.mark.kk_unsanitized  # which takes memory of its own

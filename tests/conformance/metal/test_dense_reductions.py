@@ -88,6 +88,8 @@ def test_integers_are_exact(run, name, dtype):
 
 def test_the_mean_of_integers_is_float32(device):
     assert_exact(ops.mean(placed(np.arange(10, dtype="int16"), device)), np.array(4.5, "float32"))
+    assert_exact(ops.mean(placed(np.tile(np.int32([2**24 + 1, -(2**24)]), 100_000), device)), np.array(0.5, "float32"))
+    assert_exact(ops.mean(placed(np.full(4, 2**62, "int64"), device)), np.array(2**62, "float32"))
 
 
 @pytest.mark.parametrize(("name", "axis"), [("mean", 0), ("max", 1)])

@@ -84,6 +84,10 @@ def test_tiny_rows_without_eps(run, name):
     check(run, name, x, eps=0)
 
 
+def test_a_constant_row_with_a_tiny_eps(run):
+    check(run, "layer_norm", np.full((1, 21), 1e15, "float32"), eps=1e-35)
+
+
 def test_a_mean_far_from_zero_in_16_bits(run):
     x = rounded(np.random.default_rng(4).normal(size=(3, 300)) + 500, "float16")
     check(run, "layer_norm", x)
