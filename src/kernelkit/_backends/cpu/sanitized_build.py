@@ -32,6 +32,8 @@ _CLANG_FLAGS = [
     *("-Xclang", "-fsanitize=array-bounds,alignment", "-Xclang", "-fsanitize-recover=array-bounds,alignment"),
     *("-mllvm", "-tsan-instrument-read-before-write", "-mllvm", "-enable-tail-merge=false"),
     *("-mllvm", "-simplifycfg-sink-common=false", "-mllvm", "-simplifycfg-hoist-common=false"),
+    # Its `flatten` goes one call deep, and a local array that a call can reach gets a hook for each access.
+    *("-mllvm", "-inline-threshold=10000", "-mllvm", "-inlinehint-threshold=10000"),
 ]
 
 
