@@ -115,3 +115,21 @@ def test_a_function_that_has_read_other_local_memory_first():
         assert y[0] == 3 + 1 + 7
         with pytest.raises(kk.KernelFault, match="the local array values at index 4"):
             kernel(y, 4, threads=1, block=1)
+
+
+@pytest.mark.parametrize(
+    ("start", "value"), [("Own own(threadIdx.x);", "own.value"), ("int own = 0; (set)(own);", "own")]
+)
+def test_a_kernel_that_cannot_be_cut_is_tried_only_once(start, value, caplog):
+    kernel = kk.kernel(f"""
+    struct Own {{ int value; __device__ Own(int first) : value(first) {{}} }};
+    __device__ void set(int& to) {{ to = threadIdx.x; }}
+    __global__ void run(int* y) {{
+        {start}
+        __syncthreads();
+        for (int i = 0; i < 2; ++i) y[2 * threadIdx.x + i] = {value};
+    }}""")
+    with caplog.at_level(logging.DEBUG, "kernelkit"), kk.sanitize():
+        kernel(y := np.zeros(4, "i4"), grid=1, block=2)
+    assert y.tolist() == [0, 0, 1, 1]
+    assert "the compiler's checks" not in caplog.text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -35,6 +36,9 @@ _CLANG_FLAGS = [
     # Its `flatten` goes one call deep, and a local array that a call can reach gets a hook for each access.
     *("-mllvm", "-inline-threshold=10000", "-mllvm", "-inlinehint-threshold=10000"),
 ]
+
+# A kernel that cannot be cut into loops fails so, with or without the checks of watched_loops.py.
+_NOT_FROM_OUR_CHECKS = re.compile(r"error: (static assertion failed|.*(read-only|discards qualifiers))")
 
 
 @cache
@@ -74,7 +78,7 @@ class SanitizedBuild(Build):
         try:
             super().assemble(faster, instrumented)
         except CompilerFailure as failure:
-            if faster == source:
+            if faster == source or _NOT_FROM_OUR_CHECKS.search(str(failure)):
                 raise
             _log.debug("sanitized with the compiler's checks in all loops: %s", failure)
             super().assemble(source, instrumented)
