@@ -16,7 +16,6 @@ from benchmarks.measure import SAXPY, in_turns, report
 from kernelkit.testing import assert_close, assert_exact, pattern
 
 ROUNDS = 7
-# Its addresses depend on its data, so every access is checked.
 GATHER = """kernel void gather(const device float* x, const device int* order, device float* y,
                        uint i [[thread_position_in_grid]]) { y[i] = x[order[i]]; }"""
 
@@ -52,7 +51,7 @@ def textbook_kernels() -> list[float]:
     gather = kk.kernel(GATHER)
     order = np.random.default_rng(0).permutation(1 << 22).astype("i4")
     ratios.append(compare("gather", partial(gather, x, order, y, threads=order.size)))
-    # The last is the worst case: it vectorises and lives in shared memory, but no block is spared its hooks.
+    # They vectorise and live in shared memory, where hooks cost most. The last one's rehearsal has to read indices.
     matmuls = [(f"matmul, {variant}", next(cases()), {variant: 1}) for variant in ("ACCUMULATE", "DEPEND_ON_DATA")]
     for name, case, defines in [*((case.name, case, {}) for case in cases()), *matmuls]:
         out, kernel = np.zeros_like(case.expected), kk.kernel(SOURCE, case.name, defines=defines)

@@ -26,13 +26,13 @@ void init(Inspection* self, const Arrays& arrays, const Storages& storage, Addre
     new (self) Inspection(std::move(setting));
 }
 
-void set_rehearsal(Inspection& self, Address prepare, Address entry, Address tallies, Address subscripts,
+void set_rehearsal(Inspection& self, Address prepare, Address entry, Address swap_tallies, Address subscripts,
                    Address prepare_unchecked, Address unchecked) {
     self.setting.rehearsal = {reinterpret_cast<__kk::PrepareEntry>(prepare),
                               reinterpret_cast<__kk::PrepareEntry>(prepare_unchecked),
                               reinterpret_cast<__kk::LoopEntry>(entry),
                               reinterpret_cast<__kk::LoopEntry>(unchecked),
-                              reinterpret_cast<decltype(Rehearsal::tallies)>(tallies),
+                              reinterpret_cast<decltype(Rehearsal::swap_tallies)>(swap_tallies),
                               subscripts};
 }
 

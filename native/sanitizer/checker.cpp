@@ -26,7 +26,7 @@ Checker::Checker(Inspection& inspection, unsigned number, Watch& watch, __kk::Wo
       worker_(worker),
       order_(watch.clock, number, has_warp_operations),
       memory_(inspection.setting),
-      replayer_(inspection.setting.rehearsal, worker) {
+      replayer_(inspection.setting, worker) {
     watch.is_unsettled = false;
     std::fill_n(watch.last_atomics, 1024, Watch::Atomic{});
     watch.has_fences = inspection.setting.has_fences;

@@ -43,7 +43,7 @@ struct Storage {
 struct Rehearsal {
     __kk::PrepareEntry prepare, prepare_unchecked;
     __kk::LoopEntry entry, unchecked;
-    Tally* (*tallies)();
+    void (*swap_tallies)(Tally*, Address count);
     Address subscripts;
 };
 

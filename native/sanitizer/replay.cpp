@@ -23,6 +23,10 @@ Mark* cells_from(GlobalShadow& shadow, Address cell) {
     return shadow.pages[cell / page_cells].first + cell % page_cells;
 }
 
+bool holds_reads(Range range, const Tally& tally) {
+    return range.holds(tally.lowest, tally.size) && range.holds(tally.highest, tally.size);
+}
+
 bool are_empty(const Mark* cells, Address count) {
     Mark any = 0;
     for (Address index = 0; index < count; ++index) any |= cells[index];
@@ -56,15 +60,46 @@ void Replayer::start() {
     rehearsal_.prepare(&worker_);
     rehearsal_.prepare_unchecked(&worker_);
     shifts_.resize(rehearsal_.subscripts);
+    tallies_.resize(rehearsal_.subscripts);
+    windows_.resize(rehearsal_.subscripts);
 }
 
+// Only a rehearsal tells which array a subscript fetches from. Each further one gets right one more level of indices.
 void Replayer::rehearse() {
-    tallies_ = rehearsal_.tallies();
-    std::fill_n(tallies_, rehearsal_.subscripts, Tally{});
-    rehearsal_.entry(&worker_);
+    for (std::size_t tries = 0; tries < most_tries; ++tries) {
+        for (unsigned index = 0; index < rehearsal_.subscripts; ++index) {
+            Tally& tally = tallies_[index] = {};
+            tally.lowest = ~0ul, tally.window = windows_[index].begin, tally.window_bytes = windows_[index].size;
+        }
+        rehearsal_.swap_tallies(tallies_.data(), tallies_.size());
+        rehearsal_.entry(&worker_);
+        rehearsal_.swap_tallies(tallies_.data(), tallies_.size());
+        is_faithful_ = true;
+        bool has_new_window = false;
+        for (unsigned index = 0; index < rehearsal_.subscripts; ++index) {
+            const Tally& tally = tallies_[index];
+            if (tally.faults) is_faithful_ = false;
+            if (!tally.is_fetched || !tally.reads || holds_reads(windows_[index], tally)) continue;
+            is_faithful_ = false;
+            if (const Range run = unwritten_run_around(tally); run.size) windows_[index] = run, has_new_window = true;
+        }
+        if (!has_new_window) return;
+    }
+}
+
+// Empty if there is none. An array that overlaps a writable one has its shadow.
+Range Replayer::unwritten_run_around(const Tally& tally) const {
+    for (const Array& array : arrays_)
+        if (const Range run = array.run_near(tally.lowest); !array.shadow && holds_reads(run, tally)) return run;
+    return {};
+}
+
+bool Replayer::is_harmless(const Tally& tally) const {
+    return tally.reads == tally.count && (!tally.count || unwritten_run_around(tally).size);
 }
 
 bool Replayer::admit(const Clock& clock) {
+    if (!is_faithful_) return is_learning_ = false, ++misses_, false;
     const auto found =
         std::find_if(patterns_.begin(), patterns_.end(), [&](Pattern& each) { return find_shifts(each); });
     const bool is_admitted = found != patterns_.end() && stays_inside(*found) && claim(*found, clock);
@@ -76,6 +111,10 @@ bool Replayer::admit(const Clock& clock) {
 bool Replayer::find_shifts(const Pattern& pattern) {
     for (unsigned index = 0; index < rehearsal_.subscripts; ++index) {
         const Tally &now = tallies_[index], &then = pattern.tallies[index];
+        if (pattern.is_harmless[index]) {
+            if (!is_harmless(now)) return false;
+            continue;
+        }
         if (now.count != then.count || now.weights != then.weights) return false;
         const long difference = now.addresses - then.addresses, count = now.count;
         const long shift = shifts_[index] = difference && count ? difference / count : 0;
@@ -137,17 +176,24 @@ void Replayer::learn(const Array& array, Address address, Address size, Mark mar
 
 void Replayer::end_block() {
     if (!is_learning_) return;
-    Pattern pattern{
-        {tallies_, tallies_ + rehearsal_.subscripts}, std::vector<bool>(rehearsal_.subscripts), touches_, {}};
+    const std::vector<bool> none(rehearsal_.subscripts);
+    Pattern pattern{tallies_, none, none, touches_, {}};
+    for (unsigned index = 0; index < rehearsal_.subscripts; ++index)
+        pattern.is_harmless[index] = is_harmless(tallies_[index]);
     for (Touch& touch : pattern.touches) {
+        bool is_explained = false;
         for (unsigned index = 0; index < rehearsal_.subscripts; ++index) {
             // Whether its mean address is there.
             const Tally& tally = tallies_[index];
             if (tally.addresses - tally.count * touch.low >= tally.count * (touch.high - touch.low)) continue;
+            if (pattern.is_harmless[index]) {
+                is_explained |= !touch.array->shadow;
+                continue;
+            }
             touch.subscripts.push_back(index);
             pattern.may_move[index] = true;
         }
-        if (touch.subscripts.empty()) return stop_learning();
+        if (touch.subscripts.empty() && !is_explained) return stop_learning();
     }
     // To another block, one access stands for all of this block's to a cell, if it is a write or they are alike.
     const auto key = [](const Access& each) { return std::tuple(each.shadow, each.cell, kind_of(each.mark) != write); };

@@ -1,5 +1,6 @@
 // Spares a block the hooks, if its rehearsal shows that it touches memory just as a block did that was checked in full.
 // It then has no fault of its own. What remains is whether it stays within the arrays, and off other blocks' elements.
+// Reads of memory that nothing writes need not match, if the rehearsal shows that they stay within one array.
 #pragma once
 
 #include "sanitizer/inspection.h"
@@ -8,7 +9,8 @@ namespace kk::sanitizer {
 
 class Replayer {
 public:
-    Replayer(const Rehearsal& rehearsal, __kk::Worker& worker) : rehearsal_(rehearsal), worker_(worker) {}
+    Replayer(const Setting& setting, __kk::Worker& worker)
+        : rehearsal_(setting.rehearsal), arrays_(setting.arrays), worker_(worker) {}
 
     // These three run the kernel's code.
     void start();
@@ -28,7 +30,7 @@ public:
     std::size_t claimed_bytes() const { return claims_.bytes(); }
 
 private:
-    static constexpr std::size_t spare_misses = 8, most_patterns = 32, most_accesses = 1 << 22;
+    static constexpr std::size_t spare_misses = 8, most_patterns = 32, most_accesses = 1 << 22, most_tries = 8;
 
     struct Touch {
         const Array* array;
@@ -52,18 +54,23 @@ private:
 
     struct Pattern {
         std::vector<Tally> tallies;
-        std::vector<bool> may_move;  // by subscript
+        std::vector<bool> may_move, is_harmless;  // by subscript
         std::vector<Touch> touches;
         std::vector<Run> runs;
     };
 
+    Range unwritten_run_around(const Tally& tally) const;
+    bool is_harmless(const Tally& tally) const;
     bool find_shifts(const Pattern& pattern);
     bool stays_inside(const Pattern& pattern) const;
     bool claim(const Pattern& pattern, const Clock& clock);
 
     const Rehearsal& rehearsal_;
+    const std::vector<Array>& arrays_;
     __kk::Worker& worker_;
-    Tally* tallies_ = nullptr;
+    std::vector<Tally> tallies_;
+    std::vector<Range> windows_;  // where each subscript may fetch
+    bool is_faithful_ = false;    // the latest rehearsal made up no value, and met no fault
     std::vector<Pattern> patterns_;  // claims point to their marks
     ClaimStore claims_;
     std::vector<long> shifts_;  // of each subscript's addresses, from the pattern's to this block's

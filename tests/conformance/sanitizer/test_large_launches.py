@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from inspectors import inspector_of, replayed_blocks
 
 import kernelkit as kk
 from kernelkit.testing import assert_exact
 
 BLOCKS, SIZE = 512, 64
 COUNT = BLOCKS * SIZE
-HEAD = """
+HEAD = """typedef int Row[64]; typedef Row Rows[2];
 __device__ int twice(const int* row, int at) { return 2 * row[at]; }
 __global__ void run(const int* x, int* y, int odd) {
     __shared__ int tile[64];
@@ -16,15 +17,6 @@ __global__ void run(const int* x, int* y, int odd) {
 """
 TILED = "tile[t] = x[i]; __syncthreads(); y[i] = tile[63 - t];"
 SUMMING = "tile[t] = x[i]; __syncthreads(); sum += tile[k % 64]; __syncthreads();"
-
-
-def inspector_of(kernel):
-    (plan,) = (plan for (_, _, is_sanitized), plan in kernel._instances._plans.items() if is_sanitized)
-    return plan._inspector
-
-
-def replayed_blocks(kernel):
-    return inspector_of(kernel).replayed_blocks
 
 
 def launch(kernel, odd, x=None):
@@ -42,6 +34,9 @@ def launch(kernel, odd, x=None):
         ("y[i + (long long)late * 0x100000000] = 1;", "out-of-bounds"),
         ("tile[t + late] = 1; __syncthreads(); y[i] = tile[t];", "out-of-bounds"),
         ("int own[2] = {1, 2}; y[i] = own[t % 2 + late];", "out-of-bounds"),
+        ("y[i] = ((const Row*)x)[0][t + 64 * late];", "out-of-bounds"),
+        ("y[i] = ((const Rows*)x)[0][2 * late][t];", "out-of-bounds"),
+        ("__shared__ int rows[2][64]; rows[1 - late][t + 64 * late] = 1; y[i] = 1;", "out-of-bounds"),
         ("y[i] = ((const int4*)(x + 2 * late))[t].x;", "misaligned"),
         ("y[i - 64 * late] = i;", "race"),
         ("y[i - (late && t == 9)] = i;", "race"),
@@ -82,15 +77,10 @@ def test_a_fault_in_one_late_block(body, kind):
 @pytest.mark.parametrize(
     "body",
     [
-        "y[i] = x[x[i]];",
-        "y[i] = x[i] < 32768 ? 1 : x[i + 32768];",
         "tile[t] = x[i]; __syncthreads(); y[i] = x[tile[t]];",
-        "y[i] = x[i] > x[i ^ 1] + 1 ? x[i + 32768] : 0;",
-        "int at = x[i]; __syncthreads(); y[i] = x[at];",
         "y[i] = x[i] + __ldg(x + i + late * 32768);",
         "const int& at = x[i]; y[i] = x[at];",
-        "float at = x[i]; __syncthreads(); at += 1; __syncthreads(); y[i] = x[int(at) - 1];",
-        "y[i] = x[*(x + i)];",
+        "float at = y[i] = x[i]; __syncthreads(); at = y[i] + 1; __syncthreads(); y[i] = x[int(at) - 1];",
         "y[i] = x[i]; y[i] = x[atomicAdd(&y[i], 1)];",
         "int at = 0, *to = &at; *to = x[i]; y[i] = x[at];",
         "int2 at = {}; (&at.x)[1] = x[i]; y[i] = x[at.y];",
@@ -99,11 +89,14 @@ def test_a_fault_in_one_late_block(body, kind):
         "struct { int all[1]; } at = {}; at.all[0] = x[i]; y[i] = x[__builtin_bit_cast(int, at)];",
         "struct { int at; __device__ void set(int to) { ((int*)this)[0] = to; } } s{}; s.set(x[i]); y[i] = x[s.at];",
         "const int* p = x + i + late * 32768; y[i] = p++[0];",
+        "y[i] = odd and x[i + late * 32768];",
+        "y[i] = not *(x + i + late * 32768);",
+        "y[i] = x[i] + 0[x + late * 32768];",
         "y[i] = (odd) & x[i + late * 32768];",
         "y[i] = x[i]; for (int value : ((const int(*)[2])x)[late * 32768]) y[i] += value;",
     ],
 )
-def test_addresses_that_depend_on_data_or_cannot_be_counted_are_all_checked(body):
+def test_addresses_that_depend_on_written_data_or_cannot_be_counted_are_all_checked(body):
     kernel, x = kk.kernel(f"{HEAD}{body}}}"), np.arange(COUNT, dtype="i4")
     x[400 * SIZE] = 2 * COUNT
     with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"block \(400, 0, 0\) reads .*x\["):
@@ -121,6 +114,39 @@ def test_addresses_that_depend_on_data_or_cannot_be_counted_are_all_checked(body
 def test_stores_that_are_identical_in_most_blocks(body):
     with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"(?s)different values.*block \(400, 0, 0\)"):
         launch(kk.kernel(f"{HEAD}{body}}}"), odd=400)
+
+
+def test_a_rehearsal_writes_nothing_through_a_cast_to_rows():
+    kernel = kk.kernel(f"{HEAD}((Row*)y)[blockIdx.x][t] += 1;}}")
+    with kk.sanitize():
+        assert (launch(kernel, odd=-1) == 1).all() and replayed_blocks(kernel) > BLOCKS // 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "use"),
+    [
+        ("__device__ void raise(int to) { if (to > most) most = to; } };", ".raise(late)"),
+        ("__device__ void raise(int to) { for (int k = 0; k < to; ++k) { most = k ? 0 : 1; } } };", ".raise(late)"),
+        ("__device__ void operator|=(int to) { to && (most = 1); } };", " |= late"),
+        ("__device__ void raise(int); }; __device__ void Cell::raise(int to) { if (to) most = 1; }", ".raise(late)"),
+        (
+            "__device__ void operator|=(int); }; __device__ void Cell::operator|=(int b) { if (b) most = 1; }",
+            " |= late",
+        ),
+    ],
+)
+def test_a_method_of_an_element_that_writes_only_in_a_late_block(cell, use):
+    kernel = kk.kernel(f"struct Cell {{ int most; {cell}{HEAD}((Cell*)y)[i]{use}; tile[t] = y[i ^ 1];}}")
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"(?s)race.*block \(400, 0, 0\)"):
+        launch(kernel, odd=400)
+
+
+def test_static_methods_may_branch():
+    larger = "struct Larger { static __device__ int of(int a, int b) { if (a > b) { return a; } return b; } };"
+    kernel = kk.kernel(f"{larger}{HEAD}y[i] = Larger::of(x[i], 9);}}")
+    with kk.sanitize():
+        assert_exact(launch(kernel, odd=-1), np.arange(COUNT, dtype="i4").clip(9))
+    assert replayed_blocks(kernel) > BLOCKS // 2
 
 
 def test_the_last_block_runs_off_the_end():

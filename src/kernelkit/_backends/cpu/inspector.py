@@ -41,7 +41,7 @@ class CpuInspector:
         subscripts = rehearsed.details["subscripts"]
         if subscripts is not None and plain.details["mode"] == "loop":
             ours, theirs = cast("CpuModule", first).address, cast("CpuModule", second).address
-            own = ours("__kk_prepare"), ours(rehearsed.symbol), ours("__kk_tallies"), subscripts
+            own = ours("__kk_prepare"), ours(rehearsed.symbol), ours("__kk_swap_tallies"), subscripts
             self._rehearsal = *own, theirs("__kk_prepare"), theirs(plain.symbol)
 
     def run(self, launch: Callable[[], None], reach: Reach) -> Finding | None:

@@ -1,11 +1,13 @@
 """Builds a kernel's rehearsal, which tells whether a block would touch memory just as an earlier one did.
 
-It takes a kernel whose every access can be counted, and none of whose addresses or branches depend on what it reads.
-The tokens show the first and the compiler the second. See include/cpu/sanitizer/rehearsal.h.
+It takes a kernel whose every access can be counted, which the tokens show. Its addresses and branches may depend on
+const elements, which the rehearsal then fetches, but on no other data, which the compiler shows. See
+include/cpu/sanitizer/rehearsal.h.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from kernelkit._backends import base
@@ -22,6 +24,16 @@ from kernelkit.errors import UnsupportedError
 _MOST_SUBSCRIPTS = 256  # as in abi.h
 # These keep the sums in registers, also where a branch skips their update, and the loops fit to be vectorised.
 _GCC_FLAGS = ["-fallow-store-data-races", "-fno-tree-pre"]
+_FETCHABLE = "data_"  # and the site's number
+# One lets a const element be written, and the other makes loops that we cannot see.
+_UNFIT_FOR_FETCHING = {"mutable", "goto"}
+
+
+def _sites_to_fetch(form: Form, needs: Needs) -> set[int]:
+    """None, if fetching would not be enough."""
+    if form == "fiber" or not all(mark.startswith(_FETCHABLE) for mark in needs.marks):
+        return set()
+    return {int(mark.removeprefix(_FETCHABLE)) for mark in needs.marks}
 
 
 class RehearsalBuild(Build):
@@ -32,20 +44,44 @@ class RehearsalBuild(Build):
         self._subscripts = 0
 
     def compile(self, text: Preprocessed) -> tuple[Rewriter, list[Form], list[Needs], bytes]:
-        outline, changes = text.outline, set[tallying.Change]()
+        outline, changes, notes = text.outline, set[tallying.Change](), set[tallying.Change]()
         for kernel in self.unit.kernels:
             own = [each.span for each in outline.kernels if each.name == kernel.name]
             tokens = {index for span in own for part in (span, *outline.spans_behind(span)) for index in part}
             try:
                 changes |= set(tallying.changes_for(text.syntax, tokens))
+                notes |= set(tallying.notes_of_passes(text.syntax, tokens))
                 self._is_suitable.append(True)
             except tallying.Unsuitable:
                 self._is_suitable.append(False)
-        spellings, self._subscripts = tallying.applied(text.syntax, changes)
+        rewriter = self._rewriter_with(text, changes, lambda _: "counted")
         if self._subscripts > _MOST_SUBSCRIPTS or not any(self._is_suitable):
             raise UnsupportedError("it touches memory in too many places, or in ways that cannot be counted")
+        forms, needs, instrumented = self.settle(rewriter)
+        wanted = list(map(_sites_to_fetch, forms, needs))
+        if any(wanted) and _UNFIT_FOR_FETCHING.isdisjoint(text.syntax.texts):
+            is_steady = self._have_steady_loops(self._rewriter_with(text, changes | notes, lambda _: "ignored"))
+            for index, sites in enumerate(wanted):
+                self._is_suitable[index] &= is_steady[index] or not sites
+            fetched = {
+                site for sites, is_fit in zip(wanted, self._is_suitable, strict=True) if is_fit for site in sites
+            }
+            if fetched:
+                rewriter = self._rewriter_with(text, changes, lambda site: "fetched" if site in fetched else "bounded")
+                forms, needs, instrumented = self.settle(rewriter)
+        return rewriter, forms, needs, self.link(instrumented)
+
+    def _rewriter_with(
+        self, text: Preprocessed, changes: set[tallying.Change], role_of: Callable[[int], tallying.Role]
+    ) -> Rewriter:
+        spellings, self._subscripts = tallying.applied(text.syntax, changes, role_of)
         edits = [text.replacing(index, spelling) for index, spelling in spellings.items()]
-        return super().compile(Preprocessed(apply_edits(text.whole, edits), self.unit))
+        return self.rewriter(Preprocessed(apply_edits(text.whole, edits), self.unit))
+
+    def _have_steady_loops(self, probe: Rewriter) -> list[bool]:
+        """A rehearsal does not stop at a fault, so bad data must not be able to keep it in a loop."""
+        forms: list[Form] = ["fiber"] * len(self.unit.kernels)
+        return [not any(mark.startswith("data") for mark in each.marks) for each in self.examine(probe, forms, False)]
 
     def details(self, index: int, form: Form, needs: Needs) -> dict[str, Any]:
         is_faithful = self._is_suitable[index] and form != "fiber" and not needs.marks

@@ -13,6 +13,8 @@ _OTHER_ACCESS = re.compile(
     r"->|new|delete|volatile|(__)?asm(__)?|__trap|__brkpt|fail|printf|malloc|free|alloca|clock(64)?|__isShared|__kk_read"
     r"|\w*atomic\w*|__(ld|st)\w\w?|mem(cpy|set)\w*|__builtin_(mem|alloca)\w*|\w*(sincos|frexp|modf|remquo)\w*|r?normf?"
     r"|simdgroup_\w+|__threadfence\w*"
+    # What follows one of these looks like a declaration.
+    r"|(and|x?or|not)(_eq)?|bitand|bitor|compl"
 )
 _BEFORE_AN_EXPRESSION = {"return", "else", "do", "case", "sizeof"}
 
@@ -51,7 +53,7 @@ def start_of_operand(syntax: Syntax, bracket: int) -> int | None:
                 if index == opening:
                     return opening
                 break
-            if not (is_name(before) or before == "]"):
+            if not (is_name(before) or before == "]" or (before, texts[opening]) == (")", "[")):
                 return opening if texts[opening] == "(" else None
             index = opening - 1
         elif not is_name(texts[index]):

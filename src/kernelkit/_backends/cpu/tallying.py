@@ -9,19 +9,24 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from kernelkit._backends.cpu.subscripts import start_of_operand, touches_memory_otherwise
 from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import is_name
 from kernelkit._lang.uses import STEPS
 
+Role = Literal["counted", "bounded", "fetched", "ignored"]  # as in rehearsal.h
+
 _NAMESPACE = "::__kk::rehearsal::"
 _ATOMIC_UPDATE = re.compile(
     r"atomic(Add|Sub|Min|Max|And|Or|Xor|Inc|Dec|Exch)(_block|_system)?|atomic_fetch_[a-z]+_explicit"
 )
 _ATOMIC_TYPE = re.compile(r"atomic(_(u?int|float|ulong))?")
+_LITERAL = re.compile(r"""\d.*|.*["']|true|false""")
+_BRANCHES = {"if", "switch", "for", "while", "?", "&&", "||"}
 # These let a variable read what was stored in an array.
 _ALIASING = {"union", "this", "__builtin_bit_cast"}
 
@@ -32,7 +37,7 @@ class Unsuitable(Exception):
 
 class Change(NamedTuple):
     span: range
-    before: str  # `{}` stands for the number of a site
+    before: str  # `{}` stands for the number and role of a site
     after: str
     dropped: range = range(0)
 
@@ -96,14 +101,37 @@ def _change_at(syntax: Syntax, index: int) -> Change | None:
     raise Unsuitable
 
 
+def _is_in_method(syntax: Syntax, index: int) -> bool:
+    """Of a class, or defined with a qualified name. A static one has no members to reach."""
+    texts, is_in_function = syntax.texts, False
+    while (index := syntax.enclosing(index)) >= 0:
+        if texts[index] != "{":
+            continue
+        start = index
+        while texts[start - 1] not in (";", "{", "}", ""):
+            start = syntax.enclosing(start - 1) if texts[start - 1] == ")" else start - 1
+        head = [texts[each] for each in syntax.walk_declaration(range(start, index))]
+        if "(" not in head:
+            if is_in_function and not {"struct", "class"}.isdisjoint(head):
+                return True
+        elif "::" in head[: head.index("(")][-2:] or ("::", "operator") in pairwise(head):
+            return True
+        else:
+            is_in_function = "static" not in head
+    return False
+
+
 def changes_for(syntax: Syntax, tokens: set[int]) -> Iterator[Change]:
     """Raises Unsuitable."""
     texts, addressed = syntax.texts, set[int]()
     for index in sorted(tokens):
         if texts[index] in _ALIASING:
             raise Unsuitable
+        # An element's method reaches its members without a subscript, so what it touches must not vary.
+        if texts[index] in _BRANCHES and _is_in_method(syntax, index):
+            raise Unsuitable
         if texts[index] == "[":
-            if texts[index - 1] in ("auto", "}", *STEPS) or texts[index - 1].endswith('"'):
+            if texts[index - 1] in ("auto", "}", *STEPS) or _LITERAL.fullmatch(texts[index - 1]):
                 raise Unsuitable
             if (start := start_of_operand(syntax, index)) is not None:
                 tag = "untouched" if index in addressed else "site<{}>"
@@ -118,12 +146,24 @@ def changes_for(syntax: Syntax, tokens: set[int]) -> Iterator[Change]:
             yield change
 
 
-def applied(syntax: Syntax, changes: set[Change]) -> tuple[dict[int, str], int]:
+def notes_of_passes(syntax: Syntax, tokens: set[int]) -> Iterator[Change]:
+    """Keep each loop in the compiled code, and so whatever decides how often it runs."""
+    texts, note = syntax.texts, f" if ({_NAMESPACE}note_pass()) {{}} else "
+    for index in tokens:
+        last = syntax.closing(index + 1) if texts[index] in ("for", "while") else index
+        # An empty statement may be the end of a `do`.
+        if texts[index] in ("do", "for") or (texts[index] == "while" and texts[last + 1] != ";"):
+            yield Change(range(last, last + 1), "", note)
+        elif texts[index] == "while":
+            yield Change(range(index + 1, index + 2), "", f"{_NAMESPACE}note_pass(), ")
+
+
+def applied(syntax: Syntax, changes: set[Change], role_of: Callable[[int], Role]) -> tuple[dict[int, str], int]:
     """The new text of each token that changes, and the number of sites."""
     before, after, sites = defaultdict[int, str](str), defaultdict[int, str](str), 0
     dropped = {index for change in changes for index in change.dropped}
     for change in sorted(changes, key=lambda each: (len(each.span), each.span.start)):
-        before[change.span[0]] = change.before.format(sites) + before[change.span[0]]
+        before[change.span[0]] = change.before.format(f"{sites}, {_NAMESPACE}{role_of(sites)}") + before[change.span[0]]
         after[change.span[-1]] += change.after
         sites += "{}" in change.before
     changed, texts = {*before, *after, *dropped}, syntax.texts

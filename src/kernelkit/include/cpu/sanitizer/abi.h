@@ -68,6 +68,13 @@ struct alignas(64) Site {
 struct Tally {
     Address addresses;
     unsigned count, weights, weighted_addresses, alignment;
+    unsigned faults;  // not 0 if an index or an alignment was wrong
+
+    // Of those accesses that cannot write, in a rehearsal that fetches.
+    unsigned reads, size, is_fetched;
+    Address lowest, highest;
+    // Set by the checker: memory that nothing writes. Elsewhere, what is fetched is made up.
+    Address window, window_bytes;
 };
 
 constexpr unsigned most_subscripts = 256;
