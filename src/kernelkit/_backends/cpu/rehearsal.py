@@ -80,7 +80,8 @@ class RehearsalBuild(Build):
 
     def _have_steady_loops(self, probe: Rewriter) -> list[bool]:
         """A rehearsal does not stop at a fault, so bad data must not be able to keep it in a loop."""
-        forms: list[Form] = ["fiber"] * len(self.unit.kernels)
+        # It is never run, so barriers do not matter. A fiber's endless loop would keep every branch alive.
+        forms: list[Form] = ["loop"] * len(self.unit.kernels)
         return [not any(mark.startswith("data") for mark in each.marks) for each in self.examine(probe, forms, False)]
 
     def details(self, index: int, form: Form, needs: Needs) -> dict[str, Any]:

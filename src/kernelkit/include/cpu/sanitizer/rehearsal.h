@@ -60,6 +60,9 @@ __attribute__((always_inline)) inline void check_index(_Index index) {
     else tallies[_Site].faults |= Address(index) >= _Extent;
 }
 
+// Never linked. Unlike an unused `asm`, it does not make clang keep the branch around it.
+__attribute__((const)) unsigned word_at(Address) noexcept __asm__("__kk_mark_data");
+
 constexpr char zeros[64] = {};
 
 // Stands for what memory holds. Its mark stays in the assembly only if an address or a branch depends on it.
@@ -83,6 +86,12 @@ struct Unknown {
             else __asm__(".set __kk_mark_data_%c2, 1" : "=r"(word) : "r"(seed + index), "n"(_Site));
             words[index] = word;
         }
+        return value;
+    }
+
+    __attribute__((always_inline)) _Tp& pretend(Address address) {
+#pragma GCC unroll 16
+        for (unsigned index = 0; index < sizeof words / 4; ++index) words[index] = word_at(address + 4 * index);
         return value;
     }
 
@@ -117,7 +126,7 @@ struct Elements {
         const Address address = reinterpret_cast<Address>(first + index);
         check_index<_Site, _Role, _Extent>(index);
         if constexpr (_Role == ignored) {
-            return element.read(address);
+            return element.pretend(address);
         } else if constexpr (_Role == counted || !is_const<_Tp>) {
             count<_Site>(address, weight = after(weight), alignof(_Tp));
             return element.template read<(is_const<_Tp> ? _Site : -1)>(weight);
