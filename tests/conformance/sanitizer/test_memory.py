@@ -195,6 +195,16 @@ def test_the_line_is_the_users_own_in_an_included_file(tmp_path):
     assert str(fault).endswith(f"called from {tmp_path / 'main.cu'}:2")
 
 
+def test_a_report_invents_no_call():
+    kernel = kk.kernel("""__global__ void k(int* y) {
+        y[threadIdx.x % 4] = 1;
+        y[4] = 2;
+        __syncthreads();
+    }""")
+    fault = fault_of(kernel, np.zeros(4, "i4"))
+    assert fault.line == 3 and "called from" not in str(fault)
+
+
 def test_arguments_that_share_memory_keep_their_distance(device):
     kernel = kk.kernel("__global__ void k(const int* a, const int* b, long long* y) { *y = b - a; }")
     torch = pytest.importorskip("torch")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 Line = tuple[str, int]  # a file's label, and a line's number
@@ -37,6 +37,16 @@ def _calls(entry: Any, address: int) -> Iterator[tuple[int, int]]:
                 yield child.attributes["DW_AT_call_file"].value, child.attributes["DW_AT_call_line"].value
 
 
+def _own_lines(places: Iterable[tuple[str | None, int]]) -> Iterator[Line]:
+    """Our loops over threads run the user's statements as lambdas. The call of such a loop is not in the source."""
+    has_begun = is_in_loop = False
+    for label, line in places:
+        if label and line and not is_in_loop:
+            has_begun = True
+            yield label, line
+        is_in_loop = has_begun and not label
+
+
 def source_lines(binary: bytes, entry: str, distance: int, labels: Collection[str]) -> list[Line]:
     """Of the instruction at `distance` from `entry`, and then of the inlined calls that lead there.
 
@@ -55,7 +65,7 @@ def source_lines(binary: bytes, entry: str, distance: int, labels: Collection[st
         for row in (each.state for each in program.get_entries() if each.state):
             if previous and previous.address <= address < row.address:
                 places = [(previous.file, previous.line), *_calls(unit.get_top_DIE(), address)]
-                lines = [(label, line) for file, line in places if (label := files[file]) and line]
+                lines = list(_own_lines((files[file], line) for file, line in places))
                 return list(dict.fromkeys(lines)) or ([nearest] if nearest else [])
             previous = None if row.end_sequence else row
             if row.end_sequence or (files[row.file] and row.line):
