@@ -20,7 +20,7 @@ def _view(function: str, array: object) -> View:
     try:
         return interop.view_of(array)
     except ArgumentError as error:
-        raise ArgumentError(f"{function}: {error}") from None
+        raise type(error)(f"{function}: {error}") from None
 
 
 def strided(view: Any) -> object:
@@ -78,6 +78,11 @@ class Constant(_native.Buffer):
         self._host = View._of(host, flags)
         self._copies = {base.CPU_KEY: self._host}
         super().__init__(_native.ANY_DEVICE, None, 0, 0, host._code, 0, _native.PER_DEVICE, None, self._copies, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernelkit._runtime.pickling import reduce_constant
+
+        return reduce_constant(self)
 
     def _on(self, device: devices.Device) -> View:
         key = device._backend.key

@@ -7,19 +7,19 @@ result. The op itself then only allocates and launches.
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import kernelkit as kk
 from kernelkit.ops._gradients import is_mlx_array, refuse_traced_by_mlx
+from kernelkit.ops._numbers import LARGEST_FOR_FLOAT32, is_finite, number_kind
 
 FLOATS = ("float32", "float16", "bfloat16")
 INDICES = ("int32", "int64")
 BOOLEANS = ("bool",)
 
 _PLANS_KEPT = 512
-_LARGEST_FLOAT32, _LEAST_NORMAL_FLOAT32 = (2 - 2**-23) * 2.0**127, 2.0**-126
+_LEAST_NORMAL_FLOAT32 = 2.0**-126
 
 Plan = TypeVar("Plan")
 _all_plans: list[dict[Hashable, Any]] = []
@@ -81,6 +81,7 @@ class Operand(NamedTuple):
     strides: tuple[int, ...]  # in elements, and 0 along an axis of one element
     dtype: Any
     given: bool = True
+    alignment: int = 16  # of its address, in bytes
 
     def in_c_order(self, first_axis: int = 0) -> bool:
         """Whether its axes from this one on are."""
@@ -134,7 +135,7 @@ class Arguments:
             self._match(name, array.shape, axes.split())
         self._arrays[name] = array
         strides = (stride if extent > 1 else 0 for extent, stride in zip(array.shape, array.strides, strict=True))
-        return Operand(array.shape, tuple(strides), array.dtype)
+        return Operand(array.shape, tuple(strides), array.dtype, alignment=array.alignment)
 
     def optional(self, name: str, value: Any, axes: str, dtypes: Sequence[str] = FLOATS) -> Operand:
         if value is not None:
@@ -159,6 +160,12 @@ class Arguments:
         if operand.shape != model.shape:
             raise self.error(f"{name} must have the shape {list(model.shape)}, not {list(operand.shape)}")
         return operand
+
+    def out(self, value: Any, shape: tuple[int, ...], dtype: str, may_be: Sequence[str] = ()) -> Operand:
+        """The only result, with all its checks. So call it after those of the inputs."""
+        result = self.result_like("out", value, Operand(shape, (), dtype_named(dtype)))
+        self.check_written("out", result, may_be)
+        return result
 
     def check_written(self, name: str, operand: Operand, may_be: Sequence[str] = ()) -> None:
         """Refuses an array that shares memory with itself or another, so call it once all have been seen.
@@ -190,14 +197,18 @@ class Arguments:
         return kk.overlap(self._arrays[first], self._arrays[second])
 
     def number(self, name: str, value: Any, minimum: float = -math.inf) -> float:
-        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        if _is_bool(value) or not number_kind(type(value)):
             raise self.error(f"{name} must be a number, not {type(value).__name__}")
-        if _LARGEST_FLOAT32 < abs(value) < math.inf:  # type: ignore[operator]
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
+        if abs(number) > LARGEST_FOR_FLOAT32 and is_finite(value):
             raise self.error(f"{name} is beyond the range of float32")
-        if not float(value) >= minimum:
+        if not number >= minimum:
             wanted = "a number" if minimum == -math.inf else f"at least {minimum:g}"
             raise self.error(f"{name} must be {wanted}, not {value}")
-        return float(value)
+        return number
 
     def epsilon(self, name: str, value: Any) -> float:
         """One that the kernel would see as 0 would no longer keep a division finite."""
@@ -207,7 +218,7 @@ class Arguments:
         return number
 
     def flag(self, name: str, value: Any) -> bool:
-        if not isinstance(value, bool | _numpy_dtype(bool).type):
+        if not _is_bool(value):
             raise self.error(f"{name} must be True or False, not {type(value).__name__}")
         return bool(value)
 
@@ -224,6 +235,15 @@ def _numpy_dtype(dtype: Any) -> Any:
     import numpy  # late, as everywhere in kernelkit, to keep importing quick
 
     return numpy.dtype(dtype)
+
+
+def _is_bool(value: object) -> bool:
+    return isinstance(value, bool | _numpy_dtype(bool).type)
+
+
+def dtype_named(name: Any) -> Any:
+    """NumPy's dtype for any library's, or for a name that NumPy may not know yet."""
+    return kk.empty(0, name, device="cpu").dtype
 
 
 def _one_of(names: Sequence[str]) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import kernelkit as kk
-from kernelkit.ops._calls import Arguments, Operand, forward_only, packed_strides
+from kernelkit._tracing.traceable import traceable
+from kernelkit.ops._calls import Arguments, Operand, forward_only
 from kernelkit.ops._gradients import is_traced
 from kernelkit.ops._strided import PACK_BYTES, WORDS, Walk, walk
 
@@ -31,13 +32,13 @@ def _by_rows(path: Walk, result: Operand) -> _Plan:
 def _by_tiles(path: Walk, result: Operand) -> _Plan | None:
     """For a transposition: the source has its neighbours along another axis than the last."""
     *outer, columns = path.axes
-    rows = next((axis for axis in outer if abs(axis[1]) == 1), None)
-    if rows is None or abs(columns[1]) <= 1 or min(rows[0], columns[0]) < _NARROWEST_TILE:
+    rows = next((axis for axis in outer if abs(axis[1][0]) == 1), None)
+    if rows is None or abs(columns[1][0]) <= 1 or min(rows[0], columns[0]) < _NARROWEST_TILE:
         return None
     outer.remove(rows)
     tile = 32 if path.word == 8 else 64  # an Apple GPU has 32 KiB of threadgroup memory
     # Where lines start between packs, a word for each thread keeps neighbouring threads on neighbouring addresses.
-    size = path.word if math.gcd(columns[1], rows[2]) * path.word % PACK_BYTES else PACK_BYTES
+    size = path.word if math.gcd(columns[1][0], rows[1][1]) * path.word % PACK_BYTES else PACK_BYTES
     rounds = tile * tile * path.word // size // _TILE_THREADS
     kernel = _PROGRAM["copy_tiles"].specialize(
         Word=WORDS[path.word], RANK=len(path.axes), TILE=tile, ROUNDS=rounds, BYTES=size
@@ -55,14 +56,13 @@ def _plan(x: Any, out: Any) -> _Plan | bool:
     source = arguments.array("x", x, None, None)
     result = arguments.result_like("out", out, source)
     arguments.check_written("out", result, may_be=("x",))
-    axes = zip(source.shape, source.strides, packed_strides(source.shape), strict=True)
-    is_packed = all(extent == 1 or stride == packed for extent, stride, packed in axes)
-    if 0 in source.shape or (is_packed if out is None else arguments.overlap("x", "out") == "same"):
+    if 0 in source.shape or (source.in_c_order() if out is None else arguments.overlap("x", "out") == "same"):
         return False
     path = walk(source, result)
     return _by_tiles(path, result) or _by_rows(path, result)
 
 
+@traceable(lambda x: x, keeps_c_order=True)
 def contiguous(x: Any, *, out: Any = None) -> Any:
     """The elements of x in C order, bit for bit: x itself if they are so already and there is no `out`."""
     plan = _plan(x, out)

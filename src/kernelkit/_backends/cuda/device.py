@@ -10,14 +10,13 @@ from functools import cache, cached_property
 from kernelkit import _native
 from kernelkit._backends import base
 from kernelkit._backends.cuda.allocator import CudaAllocator
-from kernelkit._backends.cuda.compiler import CudaCompiler
+from kernelkit._backends.cuda.compiler import CudaCompiler, target_of_card
 from kernelkit._backends.cuda.context import Context
 from kernelkit._backends.cuda.driver import INHERITED_BY_FORK, NO_DEVICE, Driver, open_driver
 from kernelkit._backends.cuda.module import CudaModule
 from kernelkit._backends.cuda.queue import CudaQueue
 from kernelkit._backends.cuda.toolchain import find_nvrtc
 
-_DLPACK_CUDA = 2
 _DEFAULT_STREAMS, _PER_THREAD_STREAM = (0, 1), 2
 _MOST_KNOWN_STREAMS = 256
 _NON_BLOCKING = 1
@@ -38,7 +37,7 @@ class CudaDevice(base.Device):
         driver.call("cuDeviceGetName", name, len(name), handle)
         self.name = name.value.decode()
         self.spec = f"cuda:{ordinal}"
-        self.key = _DLPACK_CUDA << 16 | ordinal
+        self.key = base.DLPACK_CUDA << 16 | ordinal
         self.limits = base.Limits(
             max_threads=attribute(1),
             max_block=(attribute(2), attribute(3), attribute(4)),
@@ -51,8 +50,9 @@ class CudaDevice(base.Device):
         capability = 10 * attribute(75) + attribute(76)
         self.features = frozenset({"float16", "bfloat16", "float64", "inline_ptx", "tensor_cores"})
         self.features |= {feature for feature, number in _FEATURE_ATTRIBUTES.items() if attribute(number)}
+        self.features |= {"wgmma"} if capability == 90 else set()  # later cards lack it
         # The `a` unlocks Hopper's own instructions.
-        self.compiler = CudaCompiler(f"sm_{capability}{'a' * (capability == 90)}")
+        self.compiler = CudaCompiler(target_of_card(f"sm_{capability}"))
         self.queues = {}
         self._own_queues: dict[int, CudaQueue] = {}
         self._context = Context(driver, ordinal, handle)
