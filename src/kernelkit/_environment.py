@@ -51,6 +51,10 @@ def cxx_command() -> list[str]:
         raise ArgumentError(f"KERNELKIT_CXX must be a command, not {text!r}: {error}") from None
 
 
+def temporary_folder() -> str:
+    return os.environ.get("TMPDIR") or "/tmp"
+
+
 def compiler_environment() -> dict[str, str]:
     """This process's variables, less those that change a compiler's input or the language of its errors."""
     unwanted = {"CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LANGUAGE"}

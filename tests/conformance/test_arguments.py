@@ -348,3 +348,13 @@ def test_readonly_of_a_torch_tensor(device):
     for function in kk.readonly, lambda tensor: kk.tensor_map(tensor, 4):
         with pytest.raises(kk.ArgumentError, match="negated"):
             function(torch._neg_view(x))
+
+
+def test_the_habits_of_other_libraries_get_a_hint():
+    kernel, x = kk.kernel("__global__ void f(float* x, float a, int n) {}"), np.ones(8, "f4")
+    with pytest.raises(kk.ArgumentError, match=r"kernel\(\*arguments, grid=\.\.\., block="):
+        kernel((1,), (8,), (x, 2.0, 8))
+    with pytest.raises(kk.ArgumentError, match=r"'shared_mem'.* block, shared, "):
+        kernel(x, 2.0, 8, threads=8, shared_mem=16)
+    with pytest.raises(kk.ArgumentError, match=r"'-std=c\+\+14'.*C\+\+17 or later"):
+        kk.kernel("__global__ void f() {}", flags=["-std=c++14"])

@@ -12,7 +12,7 @@ from kernelkit._cli import check, demo, profile, status, translate
 
 
 def _selftest(options: argparse.Namespace) -> bool:
-    from kernelkit._cli import selftest  # it imports the Apple back end, which no other command needs, translate
+    from kernelkit._cli import selftest  # it imports the Apple back end, which no other command needs
 
     return selftest.run(options.device)
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Extent = int | Sequence[int]
 _RECENT_SPECIALIZATIONS = 256
+_KEYWORDS = "grid, threads, block, shared, cluster, stream and device"
 
 
 class Kernel(_native.Launcher):
@@ -83,7 +84,9 @@ class Kernel(_native.Launcher):
             announce(self)
         if unknown:
             problem = f"a launch has no keyword {next(iter(unknown))!r}; kernel arguments are positional"
-            raise ArgumentError(f"{self._instances.name}: {problem}")
+            raise ArgumentError(f"{self._instances.name}: {problem}, and the keywords are {_KEYWORDS}")
+        if grid is None and threads is None and [type(each) for each in arguments] == [tuple] * 3:  # as CuPy is called
+            raise ArgumentError(f"{self._instances.name}: a launch is written kernel(*arguments, grid=..., block=...)")
         geometry = {"grid": grid, "threads": threads, "block": block, "shared": shared, "cluster": cluster}
         self._instances.launch(self, arguments, geometry, device, stream)
 

@@ -29,6 +29,7 @@ _UNTRACKED_FLAG = re.compile(
     r"@|-Wp,|-Xpreprocessor|--?(pre-include|include|imacros|isystem|iquote|idirafter|(create-|use-)?pch|options-file|optf)(?![\w-]*-path)"
 )
 _SEARCH_FLAG = re.compile(r"(-I|--include-path=?)(.*)", re.DOTALL)
+_OLD_STANDARD = re.compile(r"--?std[= ](c|gnu)\+\+(98|03|11|14)")
 _MACRO_FLAG = re.compile(r"(-D|--define-macro=?)([A-Za-z_]\w*)(?:=(.*))?")
 
 
@@ -135,6 +136,8 @@ def _flags(option: str, values: Any, folders: list[Any]) -> tuple[str, ...]:
             folders.append(search[2].strip() or next(items, "."))
         elif _UNTRACKED_FLAG.match(flag.strip()):
             raise ArgumentError(f"{option}: {flag} would hide files from the cache; use #include and include_dirs")
+        elif _OLD_STANDARD.fullmatch(flag.strip()):
+            raise ArgumentError(f"{option} has {flag!r}, but kernels are compiled as C++17 or later")
         else:
             flags.append(flag)
     return tuple(flags)

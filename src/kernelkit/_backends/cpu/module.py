@@ -9,7 +9,7 @@ import os
 import weakref
 from contextlib import suppress
 
-from kernelkit import _native
+from kernelkit import _environment, _native
 from kernelkit._backends import base
 from kernelkit._backends.cpu.inspector import CpuInspector, Found
 from kernelkit._backends.cpu.lines import Line, source_lines
@@ -35,7 +35,7 @@ def _open_library(binary: bytes) -> ctypes.CDLL:
             # descriptor's number soon is another file, so the name is a link that is gone after loading.
             descriptors = os.path.realpath("/proc/self/fd")
             # Importing tempfile would add 5 ms to a warm start.
-            link = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"kernelkit-{os.urandom(8).hex()}.so")
+            link = os.path.join(_environment.temporary_folder(), f"kernelkit-{os.urandom(8).hex()}.so")
             with suppress(OSError):
                 os.symlink(f"{descriptors}/{file.fileno()}", link)
                 try:

@@ -12,13 +12,13 @@ from kernelkit._lang.metal.inlining import inlined
 from kernelkit._lang.metal.instantiation import instantiate, words_of
 from kernelkit._lang.metal.kernels import Kernel
 from kernelkit._lang.metal.layout import Layouts
-from kernelkit._lang.metal.library import Library
+from kernelkit._lang.metal.library import MOST_INDEX, Library
 from kernelkit._lang.metal.preprocessing import PACK
 from kernelkit._lang.types import Description
 from kernelkit._lang.unit import TRAILER_NAME, Unit, UnitKernel
 
 Parameters = list[tuple[str, Description]]
-_BUFFER_NUMBERS = range(31)
+_BUFFER_NUMBERS = range(MOST_INDEX + 1)
 
 
 class NativeBuffer(NamedTuple):

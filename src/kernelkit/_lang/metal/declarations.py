@@ -14,7 +14,7 @@ from kernelkit._lang.tokens import is_name
 
 # A `frame` is the opening or the closing of a namespace, a using-directive or a pragma: it is always kept.
 Kind = Literal["frame", "function", "type", "alias", "variable", "assertion", "instance"]
-_CLASS_KEYS = ("struct", "class", "union", "enum")
+CLASS_KEYS = ("struct", "class", "union", "enum")
 _STAGES = ("kernel", "vertex", "fragment", "mesh", "object", "intersection")
 
 
@@ -51,7 +51,7 @@ def declared_name(stream: Stream, span: range, typed: bool = False) -> int | Non
         typed |= previous == ")" and stream.texts[stream.enclosing(index - 1) - 1] == "decltype"
         if text == "(":
             return declared_name(stream, stream.inside(index), True) if following in ("*", "&") else name
-        if is_name(text) and typed and previous not in ("::", *_CLASS_KEYS):
+        if is_name(text) and typed and previous not in ("::", *CLASS_KEYS):
             name = index if following != "::" and (following != "<" or stream.closing(index + 1) == index + 1) else None
         elif text in ("*", "&", "&&"):
             name = None
@@ -165,7 +165,7 @@ def _read_function(stream: Stream, found: Declaration, top: list[int], words: li
 def _read_data(stream: Stream, found: Declaration, rest: range, top: list[int], words: list[str]) -> None:
     texts = stream.texts
     found.kind = "alias" if "typedef" in words else "variable"
-    key = next((n for n, word in enumerate(words) if word in (*_CLASS_KEYS, "=")), None)
+    key = next((n for n, word in enumerate(words) if word in (*CLASS_KEYS, "=")), None)
     is_definition = key is not None and words[key] != "=" and "{" in words and "=" not in words[: words.index("{")]
     if is_definition and words.index("{") < (key or 0):
         raise stream.error(top[words.index("{")], "expected parameters before this body")

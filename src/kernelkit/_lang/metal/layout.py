@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kernelkit._lang.conditions import evaluate
 from kernelkit._lang.metal import descriptions
-from kernelkit._lang.metal.declarations import Declaration, declarators
+from kernelkit._lang.metal.declarations import CLASS_KEYS, Declaration, declarators
 from kernelkit._lang.metal.descriptions import INTEGER_WORDS, Member, Uncertain, name_of, require
 from kernelkit._lang.metal.kernels import Kernel, Parameter, template_parameters
 from kernelkit._lang.metal.library import Library
@@ -20,8 +20,7 @@ from kernelkit._lang.metal.words import split_list, take_group
 from kernelkit._lang.tokens import is_name
 from kernelkit._lang.types import Description
 
-_CLASS_KEYS = ("struct", "class", "union", "enum")
-_WITHOUT_EFFECT = {*SPACES, *_CLASS_KEYS, "volatile", "typename", "typedef", "mutable", "__restrict", "__restrict__"}
+_WITHOUT_EFFECT = {*SPACES, *CLASS_KEYS, "volatile", "typename", "typedef", "mutable", "__restrict", "__restrict__"}
 _WITHOUT_EFFECT |= {"static", "constexpr", "inline"}
 _ALIGNMENTS = ("alignas", "__attribute__")
 _HARMLESS_ATTRIBUTES = ("aligned", "maybe_unused", "unused", "deprecated", "nodiscard", "id")
@@ -296,7 +295,7 @@ class Layouts:
         head: list[str] = []
         if declaration.kind == "type" and declaration.body is not None:
             defined = self._class(declaration, scope)
-            head = stream.words(stream.before(span, *_CLASS_KEYS))
+            head = stream.words(stream.before(span, *CLASS_KEYS))
             span = range(self._end_of_class(declaration), span.stop)
         pieces = [stream.words(piece) for piece in stream.split(span)]
         if not pieces:
@@ -335,7 +334,7 @@ class Layouts:
             self._classes[declaration, name] = _Type({"name": name}, inside)
             try:
                 head = stream.words(range(declaration.start, body))
-                head = head[next(place for place, word in enumerate(head) if word in _CLASS_KEYS) :]
+                head = head[next(place for place, word in enumerate(head) if word in CLASS_KEYS) :]
                 complete = self._enum if head[0] == "enum" else self._record
                 self._classes[declaration, name] = complete(declaration, head, inside)
             except Uncertain:
