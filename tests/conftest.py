@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import shutil
@@ -71,6 +72,16 @@ def metal_is_used_properly(request):
         for record in (fake.misuses, fake.machine.log, fake.machine.compiled):
             record.clear()
         assert not misuses
+
+
+@pytest.fixture(autouse=True)
+def gpu_memory_is_given_back(request):
+    """Other workers need what a large test leaves in PyTorch's pool."""
+    yield
+    if request.node.get_closest_marker("gpu") and "torch" in sys.modules:
+        gc.collect()
+        sys.modules["torch"].cuda.empty_cache()
+        kk.devices()[0].trim()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -41,6 +41,14 @@ def test_torch_compile_in_place(torch, fresh_torch_compiler, device):
     assert x.sum() == 80
 
 
+def test_torch_compile_does_not_read_the_table_of_modules(torch, fresh_torch_compiler):
+    """It copies a dict that it reads, which fails if a module is imported meanwhile."""
+    convert = kk.atomistic.convert
+    explained = torch._dynamo.explain(lambda x: convert(ops.relu(x), "m", "mm"))(torch.ones(3))
+    names = [guard.name for guard in explained.out_guards]
+    assert names and not [name for name in names if "modules" in name]
+
+
 @pytest.mark.gpu
 def test_a_cuda_graph(torch, fresh_torch_compiler):
     a = torch.randn(1024, 1024, device="cuda").bfloat16()

@@ -6,6 +6,23 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+compiler: Any = None
+
+
+def has_torch() -> bool:
+    """Once it is true, `compiler` is `torch.compiler`."""
+    global compiler
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None
+
+
+# torch.compile then runs it instead of reading it, which would copy sys.modules and fail if that changed meanwhile.
+has_torch._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def is_compiling() -> bool:
+    return has_torch() and bool(compiler.is_dynamo_compiling())
+
 
 def _bind_to_torch() -> object:
     global torch_is_recording, forward_ad

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -19,9 +18,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _WRAPPER = """
 def {name}({parameters}):
     if not (
-        (_compiler := _modules.get("torch.compiler"))
+        _detection.has_torch()
         and (
-            _compiler.is_dynamo_compiling()
+            _detection.compiler.is_dynamo_compiling()
             or _detection.torch_is_recording()
             or _detection.forward_ad._current_level >= 0
         )
@@ -48,8 +47,7 @@ def _reword(error: Exception, op: str, arguments: dict[str, Any]) -> None:
 
 def _trace(op: BuiltIn, arguments: dict[str, Any]) -> Any:
     # torch.compile reads this function and does not run it, but it does run imports. That one defines the operators.
-    torch = sys.modules.get("torch")
-    if (torch and torch.compiler.is_dynamo_compiling()) or not detection.has_jax_tracer(arguments.values()):
+    if detection.is_compiling() or not detection.has_jax_tracer(arguments.values()):
         from kernelkit._tracing.torch_calls import call
     else:
         from kernelkit._tracing.jax_built_ins import call
@@ -57,9 +55,8 @@ def _trace(op: BuiltIn, arguments: dict[str, Any]) -> Any:
 
 
 def _run_untraced(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    torch = sys.modules.get("torch")
-    if torch and torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(function)(**arguments)
+    if detection.is_compiling():
+        return detection.compiler.disable(function)(**arguments)
     try:
         return function(**arguments)
     except Error:
@@ -83,7 +80,7 @@ def _wrap(function: Function, trace: Callable[[Any, dict[str, Any]], Any], subje
         values=", ".join(names),
         by_name=", ".join(f"{name!r}: {name}" for name in names),
     )
-    scope: dict[str, Any] = {"_modules": sys.modules, "_detection": detection, "_trace": trace}
+    scope: dict[str, Any] = {"_detection": detection, "_trace": trace}
     scope["_reword"] = _reword
     scope |= {"_subject": subject, "_function": _all_positional(function)}
     exec(compile(source, f"<traceable {function.__name__}>", "exec"), scope)

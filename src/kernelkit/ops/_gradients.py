@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import kernelkit as kk
+from kernelkit._tracing import detection
 
 
 def is_mlx_array(x: object) -> bool:
@@ -36,6 +37,8 @@ def detached(x: Any) -> Any:
 
 def is_traced(x: Any) -> bool:
     """Whether PyTorch or JAX is recording what is done with it, to differentiate, batch or compile that."""
+    if detection.is_compiling() and x is not None:
+        return True
     torch = sys.modules.get("torch")
     if torch and isinstance(x, torch.Tensor):
         return bool(

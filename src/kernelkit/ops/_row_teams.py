@@ -23,7 +23,7 @@ class _Tiling(NamedTuple):
     long_packs: int  # of a thread, for a row that takes a whole core
 
 
-_ON_A_GPU = _Tiling(simd_packs=6, packs=4, members=256, long_packs=8)
+_ON_A_GPU = _Tiling(simd_packs=6, packs=4, members=256, long_packs=4)
 
 
 class _Team(NamedTuple):

@@ -80,9 +80,13 @@ struct Loader {
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round) {
             if (round * APART >= own.rows) break;
-            const T* first = own.source + round * APART * pitch - pending.shift / 2;
-            pending.low[round] = fetch<8, false>(first, Run{0, 1, own.length}).bits;
-            if (has_neighbours) pending.high[round] = *reinterpret_cast<const Granule*>(first + 8);
+            const T* first = own.source + round * APART * pitch;
+            if (has_neighbours) {
+                const Granule* aligned = reinterpret_cast<const Granule*>(first - pending.shift / 2);
+                pending.low[round] = aligned[0], pending.high[round] = aligned[1];
+            } else {
+                pending.low[round] = Held<T, 8>::of(fetch<8, true>(first, Run{0, 1, own.length}).unpacked()).bits;
+            }
         }
         return pending;
     }
