@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from kernelkit._backends import base
 from kernelkit._runtime import devices, interop, scope
@@ -88,21 +88,9 @@ class Candidate:
                 queue.synchronize()
                 queue.release()  # so that the next run has room for its temporaries
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def blamed(self) -> _Blame:
         """Waits for the work inside, and makes whatever goes wrong this candidate's failure."""
-        try:
-            try:
-                yield
-            except (Exception, Again, Stop):
-                self.wait()  # a fault is the better explanation
-                raise
-            self.wait()
-        except Exception as error:
-            if isinstance(error, KernelFault) and error.device_lost:
-                raise DeviceLost(self, error) from None
-            traceback.clear_frames(error.__traceback__)  # a cycle among them would keep the trial's arrays
-            raise Failed(reason_for(error)) from error
+        return _Blame(self)
 
     def _announce(self, kernel: Kernel) -> None:
         self._kernel = kernel
@@ -179,3 +167,28 @@ class Candidate:
                 self.run(self._workspace.start)
         finally:
             self._on_kernel = None
+
+
+class _Blame:
+    """Not a generator, whose frame would form a cycle with the error on Python 3.12, and keep the trial's arrays."""
+
+    def __init__(self, candidate: Candidate) -> None:
+        self._candidate = candidate
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None or isinstance(error, Exception | Again | Stop):
+            try:
+                self._candidate.wait()
+            except Exception as fault:  # the better explanation
+                self._fail(fault)
+        if isinstance(error, Exception):
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> NoReturn:
+        if isinstance(error, KernelFault) and error.device_lost:
+            raise DeviceLost(self._candidate, error) from None
+        traceback.clear_frames(error.__traceback__)  # a cycle among them would keep the trial's arrays
+        raise Failed(reason_for(error)) from error
