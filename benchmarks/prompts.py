@@ -2,6 +2,7 @@
 
 import gc
 import statistics
+import time
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
@@ -81,7 +82,11 @@ def device_time(call: Callable[[], Any]) -> float:
 
 
 def scratch_bytes(call: Callable[[], Any]) -> int:
-    gc.collect()  # what is freed during the call would count as its scratch
+    # What is freed during the call would count as its scratch, and a launch lets go of the arrays of earlier ones.
+    call()
+    torch.cuda.synchronize()
+    time.sleep(0.5)
+    gc.collect()
     torch.cuda.reset_peak_memory_stats()
     ours_before, results = kk.device("cuda").memory().reserved, call()
     growth = kk.device("cuda").memory().reserved - ours_before

@@ -237,8 +237,8 @@ void Checker::check_global(const Access& access, GlobalShadow& shadow) {
     const auto comes_after = [&](Mark mark) { return follows(access, mark); };
     const Address end = access.address + access.size;
     for (Address address = access.address, size; address < end && !has_found(); address += size) {
-        const Address cell = (address - shadow.begin) / shadow.granule,
-                      start = (address - shadow.begin) % shadow.granule;
+        const Address offset = address - shadow.begin;
+        const Address cell = offset >> __builtin_ctz(shadow.granule), start = offset & (shadow.granule - 1);
         size = std::min(shadow.granule - start, end - address);
         Page& page = shadow.pages[cell / page_cells];
         const Address index = cell % page_cells;

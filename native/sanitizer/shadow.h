@@ -71,7 +71,7 @@ public:
     std::size_t bytes() const { return bytes_; }
 
     const Address begin;
-    const unsigned granule;  // the bytes of one cell
+    const unsigned granule;  // the bytes of one cell, a power of two
     Page* const pages;
 
 private:

@@ -136,7 +136,9 @@ def test_ptx_brings_the_headers_of_its_signature(tmp_path):
     ptx = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry f(.param .f32 x) { ret; }"
     data = pickle.dumps(kk.kernel(ptx, signature='#include "types.h"\nvoid f(real x)', include_dirs=[tmp_path]))
     (tmp_path / "types.h").unlink()
-    assert [each.type for each in pickle.loads(data).signature] == ["float"]
+    loaded = pickle.loads(data)
+    loaded.compile("sm_80")
+    assert [each.type for each in loaded.signature] == ["float"]
 
 
 @pytest.mark.parametrize("protocol", range(2, pickle.HIGHEST_PROTOCOL + 1))

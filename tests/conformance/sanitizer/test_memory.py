@@ -83,6 +83,19 @@ def test_an_array_in_a_struct_is_named_by_its_path():
     assert "reads pair.b[2]" in str(fault_of(kk.kernel(source), (np.zeros(4, "i4"), np.zeros(2, "i4"))))
 
 
+@pytest.mark.parametrize(
+    "call", ["memcpy(own, own + 32, 4 * n)", "memcpy(own + 32, own, 4 * n)", "memset(own + 32, 1, 4 * n)"]
+)
+def test_a_copy_that_grows_past_a_local_array(call):
+    kernel = kk.kernel(f"""__global__ void k(int* y, int last) {{
+        int own[64] = {{}};
+        for (int n = 1; n <= last; ++n) {call};
+        *y = own[*y];
+    }}""")
+    kernel(np.zeros(1, "i4"), 32, threads=1, block=1)
+    assert "the local array own" in str(fault_of(kernel, np.zeros(1, "i4"), 33))
+
+
 @pytest.mark.parametrize("call", ["memcpy(y, x, 4 * n)", "memset(y, 1, 4 * n)", "memcpy(y + n - 3, x, 12)"])
 def test_memcpy_and_memset(call):
     kernel = kk.kernel(f"__global__ void k(const int* x, int* y, int n) {{ {call}; }}")

@@ -92,9 +92,19 @@ __KK_HOOK_INLINE void check_fixed_range(const void* address, Address size, Kind 
     if (reinterpret_cast<Address>(address) - site.begin >= site.untracked) check_range(address, size, kind, pc);
 }
 
+// For a call whose sizes vary.
+__KK_HOOK_INLINE bool is_untracked(const void* address, Address size, Address pc) {
+    const Site& site = site_at(watch(), pc);
+    const Address offset = reinterpret_cast<Address>(address) - site.begin;
+    return offset < site.untracked && size <= site.untracked - offset;
+}
+
+// Most copies are of structs on the stack. The site remembers the range of the last write, which can be read too.
 void* checked_move(void* to, const void* from, Address size, Address pc) {
-    check_range(from, size, read, pc);
-    check_range(to, size, write, pc);
+    if (!is_untracked(from, size, pc) || !is_untracked(to, size, pc)) {
+        check_range(from, size, read, pc);
+        check_range(to, size, write, pc);
+    }
     return __builtin_memmove(to, from, size);
 }
 
@@ -175,7 +185,7 @@ void* __tsan_memcpy(void* to, const void* from, Address size) { return checked_m
 void* __tsan_memmove(void* to, const void* from, Address size) { return checked_move(to, from, size, CALLER); }
 
 void* __tsan_memset(void* to, int byte, Address size) {
-    check_range(to, size, write, CALLER);
+    if (!is_untracked(to, size, CALLER)) check_range(to, size, write, CALLER);
     return __builtin_memset(to, byte, size);
 }
 
