@@ -49,12 +49,13 @@ inline float tanh_of(float x) {
     if (!ON_CPU) return metal::precise::tanh(x);
     const float size = metal::fabs(x), z = x * x, small = written_out_exp(-2.0f * size);
     // A minimax fit up to 0.625, below which the quotient would cancel.
-    const float fit = (((-0.00570490891f * z + 0.0206390205f) * z - 0.0537396957f) * z + 0.13331442f) * z - 0.333332819f;
+    const float fit =
+        (((-0.00570490891f * z + 0.0206390205f) * z - 0.0537396957f) * z + 0.13331442f) * z - 0.333332819f;
     return metal::copysign(size < 0.625f ? metal::fma(size * z, fit, size) : (1.0f - small) / (1.0f + small), x);
 }
 
-// Phi(-a) is the square of 2^P(a), where P is a minimax fit. That is off by 2e-5 at first, and by 3e-4 where only bfloat
-// has results that small.
+// Phi(-a) is the square of 2^P(a), where P is a minimax fit. That is off by 2e-5 at first, and by 3e-4 where only
+// bfloat has results that small.
 inline float narrow_gelu(float x) {
     const float a = metal::fmin(metal::fabs(x), 14.5f);
     float fit = -9.13087184e-10f;

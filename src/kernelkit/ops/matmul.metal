@@ -43,9 +43,11 @@ struct Loader {
     void load_any(int inner_left) {
         for (int round = 0; round < ROUNDS; ++round) {
             const int row = round * ROWS_IN_ROUND, depth_left = inner_left - depth;
-            const Run run = ALONG_INNER ? Run{row * lines.stride, lines.inner_stride, row < lines_left ? depth_left : 0}
-                                        : Run{row * lines.inner_stride, lines.stride, row < depth_left ? lines_left : 0};
-            for (int i = 0; i < 4; ++i) packs[round].lane[i] = i < run.length ? next[run.offset + i * run.stride] : T(0);
+            const Run run = ALONG_INNER
+                                ? Run{row * lines.stride, lines.inner_stride, row < lines_left ? depth_left : 0}
+                                : Run{row * lines.inner_stride, lines.stride, row < depth_left ? lines_left : 0};
+            for (int i = 0; i < 4; ++i)
+                packs[round].lane[i] = i < run.length ? next[run.offset + i * run.stride] : T(0);
         }
         next += DEPTH * lines.inner_stride;
     }

@@ -5,7 +5,8 @@
 //     L2           the panels of b: DEPTH by COLUMNS, and the tile's sums
 //
 // Strips and panels are copied out as float32, in the order in which they are read, whatever the types and strides.
-// It is not Metal because it needs the host compiler's vectors: left to itself, g++ does not keep the sums in registers.
+// It is not Metal because it needs the host compiler's vectors: left to itself, g++ does not keep the sums in
+// registers.
 #include "product.h"
 
 #if !defined(__KERNELKIT_CPU__)
@@ -26,7 +27,8 @@ union Line {
     Pack<float, PANEL> pack;
 };
 
-__device__ inline void multiply(const float (&strip)[STRIP][DEPTH], const Line* panel, int depth, Line (&totals)[STRIP]) {
+__device__ inline void multiply(const float (&strip)[STRIP][DEPTH], const Line* panel, int depth,
+                                Line (&totals)[STRIP]) {
     Vector left[STRIP] = {}, right[STRIP] = {};
     for (int k = 0; k < depth; ++k) {
         for (int r = 0; r < STRIP; ++r) {

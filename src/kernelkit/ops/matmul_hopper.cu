@@ -13,7 +13,8 @@ __device__ int4 corner(const Product<2>& product, int operand, int2 matrix, int 
 
 template <bool A_ALONG_INNER, bool B_ALONG_INNER>
 __device__ void produce(Ring& ring, const CUtensorMap& a, const CUtensorMap& b, const Product<2>& product, Tile tile) {
-    const int2 matrix = {int(tile.matrix / product.batch.axis[1].extent), int(tile.matrix % product.batch.axis[1].extent)};
+    const int2 matrix = {int(tile.matrix / product.batch.axis[1].extent),
+                         int(tile.matrix % product.batch.axis[1].extent)};
     for (int depth = 0; depth < product.inner; depth += SLAB, ring.advance()) {
         ring.empty().wait(ring.lap ^ 1);
         ring.full().arrive_expecting(STAGE_BYTES);

@@ -1,7 +1,7 @@
 // The matmul of 16-bit floats on the tensor cores of sm_80 and later, for operands with one contiguous axis.
 //
-// A block computes SIDE x SIDE sums, and each warp WARP_ROWS x 64 of them. STAGES slices of the operands, 64 deep, are in
-// shared memory or on their way there.
+// A block computes SIDE x SIDE sums, and each warp WARP_ROWS x 64 of them. STAGES slices of the operands, 64 deep, are
+// in shared memory or on their way there.
 #include "slab_loader.cuh"
 
 #ifndef SIDE

@@ -14,7 +14,11 @@ typedef __nv_bfloat16 Bfloat;
 #endif
 
 // `Arithmetic` is the type to compute in. For integers it is unsigned, because only then does an overflow wrap.
-template <typename T, bool IS_LONG = sizeof(T) == 8> struct Traits { enum { IS_FLOAT = 0 }; typedef uint32_t Arithmetic; };
+template <typename T, bool IS_LONG = sizeof(T) == 8>
+struct Traits {
+    enum { IS_FLOAT = 0 };
+    typedef uint32_t Arithmetic;
+};
 template <typename T> struct Traits<T, true> { enum { IS_FLOAT = 0 }; typedef uint64_t Arithmetic; };
 template <> struct Traits<Half> { enum { IS_FLOAT = 1 }; typedef float Arithmetic; };
 template <> struct Traits<Bfloat> { enum { IS_FLOAT = 1 }; typedef float Arithmetic; };

@@ -1,8 +1,8 @@
 // The ops of row_ops.h, on a GPU.
 //
 // The last chunk of a row is still in registers when the measuring ends, and the first ones are in threadgroup memory.
-// So a row that fits a core is read only once. A longer one is rescaled backwards, which finds as much of it as possible
-// still in the cache.
+// So a row that fits a core is read only once. A longer one is rescaled backwards, which finds as much of it as
+// possible still in the cache.
 #include <metal_stdlib>
 
 #include "row_ops.h"
@@ -81,7 +81,8 @@ struct Writer {
         for (int pack = 0; pack < PACKS; ++pack) {
             const Column column = row.column(chunk, pack);
             const Parameters<PACK_LANES> own = next;
-            if (AHEAD && pack + 1 < PACKS && column + row.step < row.end) next = parameters<PACK_LANES>(column + row.step);
+            if (AHEAD && pack + 1 < PACKS && column + row.step < row.end)
+                next = parameters<PACK_LANES>(column + row.step);
             if (column < row.end)
                 write(op, column, held.packs[pack].unpacked(), AHEAD ? own : parameters<PACK_LANES>(column));
         }

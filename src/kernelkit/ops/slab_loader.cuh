@@ -25,12 +25,15 @@ struct Loader {
 
     __device__ Share share_of(int slab, int64_t depth) const {
         const int64_t line = first_line + slab * SLAB;
-        const int64_t row = (ALONG_INNER ? line : depth) + self / 8, column = (ALONG_INNER ? depth : line) + self % 8 * 8;
+        const int64_t row = (ALONG_INNER ? line : depth) + self / 8,
+                      column = (ALONG_INNER ? depth : line) + self % 8 * 8;
         const int length = at_most(8, width - column);
         return {matrix + row * pitch + column, column, length > 0 ? at_most(SLAB, height - row) : 0, length};
     }
 
-    __device__ char* target(char* slab, int round) const { return slab + place_of(self / 8, self % 8) + round * APART * 2 * SLAB; }
+    __device__ char* target(char* slab, int round) const {
+        return slab + place_of(self / 8, self % 8) + round * APART * 2 * SLAB;
+    }
 
     // Without registers, for an operand that is ALIGNED.
     __device__ void copy_async(char* slab, int number, int64_t depth) const {
@@ -94,7 +97,8 @@ struct Loader {
     __device__ void finish(char* slab, const Pending& pending) const {
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round)
-            *reinterpret_cast<Granule*>(target(slab, round)) = shifted(pending.low[round], pending.high[round], pending.shift);
+            *reinterpret_cast<Granule*>(target(slab, round)) =
+                shifted(pending.low[round], pending.high[round], pending.shift);
     }
 
     __device__ void copy_anywhere(char* slabs, int count, int64_t depth) const {

@@ -30,7 +30,8 @@ __device__ inline void store_sums(const float (*sums)[4], char* staging, T* matr
     const int length = at_most(8, product.b.count - column);
 #pragma unroll 1
     for (int row = lane / 8; row < at_most(16, product.a.count - top); row += 4) {
-        const Run run = {(top + row) * product.row_stride + column * product.column_stride, product.column_stride, length};
+        const Run run = {(top + row) * product.row_stride + column * product.column_stride, product.column_stride,
+                         length};
         store(matrix, run, *reinterpret_cast<const Pack<T, 8>*>(staging + place_of(row, lane % 8)));
     }
     __syncwarp();

@@ -28,7 +28,9 @@ struct Ring {
     unsigned start, stage = 0, lap = 0;
 
     __device__ unsigned slabs() const { return start + stage * STAGE_BYTES; }
-    __device__ Barrier full() const { return {start + STAGES * STAGE_BYTES + CONSUMER_WARPS * STAGING_BYTES + 16 * stage}; }
+    __device__ Barrier full() const {
+        return {start + STAGES * STAGE_BYTES + CONSUMER_WARPS * STAGING_BYTES + 16 * stage};
+    }
     __device__ Barrier empty() const { return {full().address + 8}; }
 
     __device__ void advance() {
@@ -61,7 +63,8 @@ __device__ void consume(Ring& ring, int warp, char* shared, T* out, const Produc
     pin(sums);
     for (int depth = 0; depth < product.inner; depth += SLAB, ring.advance()) {
         ring.full().wait(ring.lap);
-        const uint64_t a = describe(ring.slabs() + warp / 4 * SLAB_BYTES), b = describe(ring.slabs() + A_SLABS * SLAB_BYTES);
+        const uint64_t a = describe(ring.slabs() + warp / 4 * SLAB_BYTES),
+                       b = describe(ring.slabs() + A_SLABS * SLAB_BYTES);
         wgmma_begin();
 #pragma unroll
         for (int k = 0; k < SLAB; k += 16) {
@@ -70,8 +73,8 @@ __device__ void consume(Ring& ring, int warp, char* shared, T* out, const Produc
 #pragma unroll
             for (int left = 0; left < COLUMNS; left += AT_ONCE) {
                 const uint64_t columns = b + (B_ALONG_INNER ? along : down) + left / SLAB * SLAB_BYTES / 16;
-                wgmma<A_ALONG_INNER, B_ALONG_INNER, AT_ONCE / 8>(out, sums + left / 8, a + (A_ALONG_INNER ? along : down),
-                                                                 columns);
+                wgmma<A_ALONG_INNER, B_ALONG_INNER, AT_ONCE / 8>(out, sums + left / 8,
+                                                                 a + (A_ALONG_INNER ? along : down), columns);
             }
         }
         wgmma_commit();

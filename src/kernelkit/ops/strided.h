@@ -71,8 +71,8 @@ PORTABLE Pack<T, LANES> repeated(T value) {
     return pack;
 }
 
-// A pack that is on its way from memory. A thread waits for a load at its first use, and moving a narrow lane into or out
-// of a shared register is a use. So lanes that come in one access stay together as words, and others stay apart.
+// A pack that is on its way from memory. A thread waits for a load at its first use, and moving a narrow lane into or
+// out of a shared register is a use. So lanes that come in one access stay together as words, and others stay apart.
 template <typename T, int LANES, bool APART = false,
           bool AS_WORDS = !APART && !ON_CPU && (sizeof(T) < 4) && LANES * sizeof(T) % 4 == 0>
 struct Held {
