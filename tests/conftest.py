@@ -24,7 +24,7 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     except kk.DeviceError as error:
-        if item.config.getoption("--without-nvrtc") and "NVRTC" in str(error):
+        if item.config.getoption("--without-nvrtc") and ("NVRTC" in str(error) or "nvJitLink" in str(error)):
             pytest.skip("needs NVRTC")
         raise
 
