@@ -45,10 +45,10 @@ both_scans = pytest.mark.parametrize("family", ["qwen3_5_text", "mamba2"])
 @pytest.fixture(autouse=True)
 def plain_pytorch(monkeypatch):
     """The reference is PyTorch in true float32, even where faster kernels are installed."""
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     for package in ("fla", "mamba_ssm", "causal_conv1d"):
         monkeypatch.setitem(sys.modules, package, None)
-    with torch.no_grad():
+    # Once PyTorch's own test tools are imported, its flags can be set only in this way.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
 
 
