@@ -66,20 +66,21 @@ def planned(arguments: Arguments, inputs: list[Operand | None], result: Operand,
     operands = [*(each or absent for each in inputs), result]
     axes = merged(axes_of(result.shape, *(broadcast_strides(each, rank) for each in operands)), arrays=3, leader=2)
     sizes = [each.dtype.itemsize for each in operands]
-    on_cpu = _sources.takes_cpu_forms(arguments.device)
-    lanes = _CPU_LANES if on_cpu else _ON_A_GPU.pack_bytes // max(sizes)
-    if not on_cpu and len(axes) > 1:
-        lanes = lanes_for(axes[-1][0], [lanes])
-    macros = {"NARROW": int(sizes[2] == 2)}
-    if on_cpu:
+    if _sources.takes_cpu_forms(arguments.device):
         steps = [step if step in (0, 1) else 2 for step in axes[-1][1]]
         steps[:2] = (step if each else 0 for step, each in zip(steps, inputs, strict=False))
-        macros = dict(zip(("A_STEP", "B_STEP", "OUT_STEP"), steps, strict=True))
-    spread = not on_cpu and not all(
-        moves_in_packs(axes[-1], axes[:-1], at, sizes[at], operands[at].alignment, lanes) for at in range(3)
-    )
+        macros = dict(zip(("A_STEP", "B_STEP", "OUT_STEP"), steps, strict=True), ON_CPU=1)
+        lanes, block, spread = _CPU_LANES, _CPU_BLOCK, False
+    else:
+        macros = {"NARROW": int(sizes[2] == 2), "ON_CPU": 0}
+        lanes, block = _ON_A_GPU.pack_bytes // max(sizes), _ON_A_GPU.block
+        if len(axes) > 1:
+            lanes = lanes_for(axes[-1][0], [lanes])
+        spread = not all(
+            moves_in_packs(axes[-1], axes[:-1], at, sizes[at], operands[at].alignment, lanes) for at in range(3)
+        )
     file = _sources.file_for("elementwise", (each.dtype.name for each in operands), arguments)
-    kernel = _sources.kernel_in(file, ON_CPU=int(on_cpu), **macros).specialize(
+    kernel = _sources.kernel_in(file, **macros).specialize(
         Op=arguments.op.title().replace("_", ""),
         **dict(zip(("A", "B", "Out"), (each.dtype for each in operands), strict=True)),
         Wide=dtype_named(wide),
@@ -90,12 +91,4 @@ def planned(arguments: Arguments, inputs: list[Operand | None], result: Operand,
     packs = count_packs(axes, lanes)
     layout = (axes,), packs, inputs.index(None) if None in inputs else -1
     number = _number_for(arguments.op, wide)
-    return Plan(
-        result.shape,
-        result.dtype,
-        kernel,
-        layout,
-        threads_for(packs),
-        _CPU_BLOCK if on_cpu else _ON_A_GPU.block,
-        number,
-    )
+    return Plan(result.shape, result.dtype, kernel, layout, threads_for(packs), block, number)

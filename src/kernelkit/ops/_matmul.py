@@ -11,7 +11,7 @@ from kernelkit.ops._calls import Arguments, Operand, dtype_named, forward_only
 from kernelkit.ops._matmul_tiles import Factor, Lines, Product, Run
 from kernelkit.ops._reducing import Input, Job, Reduction
 from kernelkit.ops._results import product_shape, promoted
-from kernelkit.ops._strided import Axis, axes_of, merged
+from kernelkit.ops._strided import Axis, axes_of, broadcast_strides, merged
 
 _SMALLEST_TILED = 128  # elements of a result's matrix; with fewer, most of a tile would idle
 
@@ -28,7 +28,7 @@ def _product(a: Operand, b: Operand, result: Operand) -> Product:
     rows = Lines(a.shape[-2], *a.strides[-2:]) if has_rows else Lines(1, 0, a.strides[0])
     columns = Lines(b.shape[-1], *b.strides[:-3:-1]) if has_columns else Lines(1, 0, b.strides[0])
     row_stride, column_stride = result.strides[rank] if has_rows else 0, result.strides[-1] if has_columns else 0
-    leading = ((0,) * (rank - len(each.strides[:-2])) + each.strides[:-2] for each in (a, b))
+    leading = (broadcast_strides(each, rank + 2)[:rank] for each in (a, b))
     batch = merged(axes_of(result.shape[:rank], *leading, result.strides[:rank]), arrays=3, leader=2)
     # Matrices that all meet one b, and follow each other as their rows do, are one taller matrix.
     count, (in_a, in_b, in_out) = batch[-1]

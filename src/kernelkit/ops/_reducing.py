@@ -9,7 +9,17 @@ from typing import Any, NamedTuple
 from kernelkit import ArgumentError, asarray, empty, strided
 from kernelkit.ops import _sources
 from kernelkit.ops._calls import Arguments, packed_strides
-from kernelkit.ops._strided import PACK_BYTES, Axis, count_packs, groups_for, lanes_for, merged, moves_in_packs, pace
+from kernelkit.ops._strided import (
+    PACK_BYTES,
+    Axis,
+    count_packs,
+    groups_for,
+    lanes_for,
+    merged,
+    moves_in_packs,
+    pace,
+    power_of_two,
+)
 
 _BLOCK = 256  # MOST_THREADS
 _CPU_LANES = (64, 8)
@@ -56,10 +66,6 @@ class _Division(NamedTuple):
     parts: int
 
 
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
-
-
 def _on_a_gpu(cores: int, results: int, steps: int, along: bool, spread: bool, may_cut: bool) -> _Division:
     blocks_along, blocks_across, least_steps, width = _ON_A_GPU
     if spread:  # an access then moves one element for each team
@@ -70,8 +76,8 @@ def _on_a_gpu(cores: int, results: int, steps: int, along: bool, spread: bool, m
     if along:
         members = max(steps // (2 * least_steps) + 1, min(steps, 8), wanted)
     else:
-        members = min(max(steps // least_steps, wanted), _BLOCK // min(_power_of_two(results), width if may_cut else 8))
-    members = min(_power_of_two(members), _BLOCK)
+        members = min(max(steps // least_steps, wanted), _BLOCK // min(power_of_two(results), width if may_cut else 8))
+    members = min(power_of_two(members), _BLOCK)
     teams = _BLOCK // members
     parts = min(cores * blocks // max(-(-results // teams), 1), steps // (members * least_steps))
     return _Division(teams, members, parts if may_cut and parts > 2 else 1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kernelkit.ops import _sources
 from kernelkit.ops._calls import Operand
-from kernelkit.ops._strided import PACK_BYTES, Axis, groups_for
+from kernelkit.ops._strided import PACK_BYTES, Axis, groups_for, power_of_two
 
 _SIMD = 32
 _MOST_MEMBERS = 1024
@@ -36,7 +36,7 @@ class _Team(NamedTuple):
 def _team(width: int, lanes: int, itemsize: int, room: int) -> _Team:
     packs = max(width // lanes, 1)
     if packs <= _SIMD * _ON_A_GPU.simd_packs:
-        members = min(1 << max(packs // 2 - 1, 0).bit_length(), _SIMD)
+        members = min(power_of_two(packs // 2), _SIMD)
         return _Team(lanes, -(-packs // members), members, block=128)
     usual = _ON_A_GPU.packs if packs <= _ON_A_GPU.packs * _ON_A_GPU.members else _MOST_PACKS
     # Two teams on a core hide each other's waits, which is worth less than holding the whole row.

@@ -49,6 +49,10 @@ def groups_for(tasks: int, block: int) -> int:
     return min(tasks, max(_MOST_THREADS // block, 1))
 
 
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
 def lanes_for(extent: int, choices: Sequence[int]) -> int:
     """The first that leaves at most a quarter of the lanes idle. Each choice is one more kernel to compile."""
     return next((lanes for lanes in choices if 4 * extent >= 3 * (extent + -extent % lanes)), 1)
