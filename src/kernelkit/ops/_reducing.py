@@ -21,7 +21,10 @@ from kernelkit.ops._strided import (
     power_of_two,
 )
 
-_BLOCK = 256  # MOST_THREADS
+_BLOCK, _IN_FLIGHT = 256, 4  # as in reduce.h
+_LEAST_MEMBERS = 8  # along a row that keeps them all busy; enough for its edges
+_LEAST_BUNDLED_ROWS, _LEAST_BUNDLED_ELEMENTS = 256, 1 << 16  # bundles always take a second launch
+_SHORT_ROW = 15  # many of these go side by side, since finding a row costs more than reading it
 _CPU_LANES = (64, 8)
 _CPU_ROWS = 32  # that a prefetcher can follow at once
 _CPU_ELEMENTS = 1 << 15  # that are worth a task of their own
@@ -31,10 +34,11 @@ class _Tiling(NamedTuple):
     blocks_along: int  # for each core, where packs lie along
     blocks_across: int
     least_steps: int  # of a thread, before a team grows or the axes are cut into more parts
+    steps_across: int  # the same for a team, where packs lie across
     width: int  # the teams side by side, where packs lie across
 
 
-_ON_A_GPU = _Tiling(blocks_along=32, blocks_across=3, least_steps=8, width=16)
+_ON_A_GPU = _Tiling(blocks_along=32, blocks_across=3, least_steps=8, steps_across=64, width=16)
 
 
 class Input(NamedTuple):
@@ -67,16 +71,16 @@ class _Division(NamedTuple):
 
 
 def _on_a_gpu(cores: int, results: int, steps: int, along: bool, spread: bool, may_cut: bool) -> _Division:
-    blocks_along, blocks_across, least_steps, width = _ON_A_GPU
+    blocks_along, blocks_across, least_steps, steps_across, width = _ON_A_GPU
     if spread:  # an access then moves one element for each team
         width, blocks_across = 8 * width, 2 * blocks_across
     blocks = blocks_along if along else blocks_across
     # Few results get larger teams, and then parts.
     wanted = min(cores * _BLOCK * 8 // max(results, 1), steps)
     if along:
-        members = max(steps // (2 * least_steps) + 1, min(steps, 8), wanted)
+        members = max(steps // (2 * least_steps) + 1, min(steps // _IN_FLIGHT, _LEAST_MEMBERS), wanted)
     else:
-        members = min(max(steps // least_steps, wanted), _BLOCK // min(power_of_two(results), width if may_cut else 8))
+        members = min(max(steps // steps_across, wanted), _BLOCK // min(power_of_two(results), width if may_cut else 8))
     members = min(power_of_two(members), _BLOCK)
     teams = _BLOCK // members
     parts = min(cores * blocks // max(-(-results // teams), 1), steps // (members * least_steps))
@@ -91,47 +95,87 @@ def _on_the_cpu(cores: int, results: int, steps: int, lanes: int, along: bool, m
     return _Division(min(max(_CPU_ELEMENTS * parts // max(steps * lanes, 1), 1), _BLOCK, max(results, 1)), 1, parts)
 
 
+def _most_lanes(job: Job) -> int:
+    return min(PACK_BYTES // max(each.dtype.itemsize for each in job.inputs), 8)
+
+
+def _rows_in_a_bundle(job: Job) -> int:
+    """The fewest rows of a packed matrix that make whole packs, if its columns are reduced; else 1."""
+    if len(job.inputs) > 1 or job.inputs[0].alignment < PACK_BYTES or len(job.kept) > 1 or len(job.reduced) > 1:
+        return 1
+    (width, (step, *_)), (height, (pitch, *_)), lanes = job.kept[0], job.reduced[0], _most_lanes(job)
+    is_worth_it = height >= _LEAST_BUNDLED_ROWS and height * width >= _LEAST_BUNDLED_ELEMENTS
+    return lanes // math.gcd(width, lanes) if is_worth_it and width > 1 and (step, pitch) == (1, width) else 1
+
+
+class _Packs(NamedTuple):
+    lanes: int
+    along: bool
+    spread: bool
+    has_edges: bool
+
+
+def _packs(job: Job, on_cpu: bool) -> _Packs:
+    kept, reduced = job.kept, job.reduced
+    is_short = reduced[-1][0] <= (_SHORT_ROW if not on_cpu and kept[-1][0] >= _BLOCK else 1)
+    along = kept[-1][0] == 1 or (not is_short and pace(reduced[-1], 0) < pace(kept[-1], 0))
+    packed, others = (reduced[-1], (*reduced[:-1], *kept)) if along else (kept[-1], (*kept[:-1], *reduced))
+    lanes = lanes_for(packed[0], _CPU_LANES if on_cpu else (_most_lanes(job),))
+    is_misaligned = not on_cpu and not all(
+        moves_in_packs(packed, others, at, each.dtype.itemsize, each.alignment, lanes)
+        for at, each in enumerate(job.inputs)
+    )
+    is_one_run = along and len(reduced) == len(job.inputs) == packed[1][0] == 1
+    has_edges = is_misaligned and is_one_run and packed[0] >= _IN_FLIGHT * _LEAST_MEMBERS * lanes
+    return _Packs(lanes, along, is_misaligned and not has_edges, has_edges)
+
+
+def _among_totals(kept: Sequence[Axis]) -> list[tuple[int, tuple[int, ...], int]]:
+    """Each axis, and then its stride among the totals of a part."""
+    return [(*axis, stride) for axis, stride in zip(kept, packed_strides([each[0] for each in kept]), strict=True)]
+
+
 class Reduction:
     """One launch, or two with the totals of the parts between them."""
 
     def __init__(self, arguments: Arguments, job: Job, may_cut: bool = True) -> None:
-        kept, reduced = (merged(axes, arrays=3, leader=0) for axes in (job.kept, job.reduced))
-        along = kept[-1][0] == 1 or (reduced[-1][0] > 1 and pace(reduced[-1], 0) < pace(kept[-1], 0))
-        packed, others = (reduced[-1], (*reduced[:-1], *kept)) if along else (kept[-1], (*kept[:-1], *reduced))
         on_cpu, cores = _sources.takes_cpu_forms(arguments.device), arguments.device.limits.multiprocessors
-        widest = max(each.dtype.itemsize for each in job.inputs)
-        lanes = lanes_for(packed[0], _CPU_LANES if on_cpu else (min(PACK_BYTES // widest, 8),))
-        spread = not on_cpu and not all(
-            moves_in_packs(packed, others, at, each.dtype.itemsize, each.alignment, lanes)
-            for at, each in enumerate(job.inputs)
-        )
-        results, steps = count_packs(kept, 1 if along else lanes), count_packs(reduced, lanes if along else 1)
+        whole = job = job._replace(kept=merged(job.kept, 3, leader=0), reduced=merged(job.reduced, 3, leader=0))
+        bundle = _rows_in_a_bundle(job) if may_cut and not on_cpu else 1
+        if bundle > 1:
+            width, height = bundle * job.kept[0][0], -(-job.reduced[0][0] // bundle)
+            job = job._replace(kept=[(width, (1, 0, 1))], reduced=[(height, (width, 0, 0))])
+
+        lanes, along, spread, has_edges = _packs(job, on_cpu)
+        results, steps = count_packs(job.kept, 1 if along else lanes), count_packs(job.reduced, lanes if along else 1)
         teams, members, parts = (
             _on_the_cpu(cores, results, steps, lanes, along, may_cut)
             if on_cpu
             else _on_a_gpu(cores, results, steps, along, spread, may_cut)
         )
-        share = -(-steps // (parts * members * 4)) * members * 4  # whole rounds
+        share = -(-steps // (parts * members * _IN_FLIGHT)) * members * _IN_FLIGHT  # whole rounds
+        parts = -(-steps // share) if parts > 1 else 1
 
         self._joining: Reduction | None = None
-        extents = [extent for extent, _ in kept]
-        count, self._wide = math.prod(extents), job.wide
-        if parts > 1:
-            parts = -(-steps // share)
-            pairs = list(zip(kept, packed_strides(extents), strict=True))
-            rest = [(extent, (between, 0, strides[2])) for (extent, strides), between in pairs]
-            last = job._replace(inputs=[Input(job.wide, PACK_BYTES)], kept=rest, reduced=[(parts, (count, 0, 0))])
-            self._joining, self._totals = Reduction(arguments, last, may_cut=False), (parts * count,)
-            kept = tuple((extent, (*strides[:2], between)) for (extent, strides), between in pairs)
-            job = job._replace(dtype=job.wide, divisor=1)
+        count, self._wide = count_packs(whole.kept, 1), job.wide
+        if parts * bundle > 1:
+            rest = [(extent, (between, 0, strides[2])) for extent, strides, between in _among_totals(whole.kept)]
+            totals = [Input(job.wide, PACK_BYTES)]
+            last = job._replace(inputs=totals, kept=rest, reduced=[(parts * bundle, (count, 0, 0))])
+            self._joining, self._totals = Reduction(arguments, last, may_cut=False), (parts * bundle * count,)
+            kept = [(extent, (*strides[:2], between)) for extent, strides, between in _among_totals(job.kept)]
+            job = job._replace(kept=kept, dtype=job.wide, divisor=1)
 
         file = _sources.file_for("reduce", [job.wide.name], arguments)
-        kernel = _sources.kernel_in(file, ON_CPU=int(on_cpu), TEAMS=int(not on_cpu)).specialize(
+        macros = {"ON_CPU": on_cpu, "TEAMS": not on_cpu, "EDGES": has_edges, "BUNDLED": bundle > 1}
+        kernel = _sources.kernel_in(file, **{name: int(each) for name, each in macros.items()}).specialize(
             Join=job.join, T=job.inputs[0].dtype, Factor=job.inputs[-1].dtype, Wide=job.wide, Out=job.dtype,
-            KEPT=len(kept), REDUCED=len(reduced), LANES=lanes, ALONG=along, SPREAD=spread, FACTORS=len(job.inputs) > 1,
+            KEPT=len(job.kept), REDUCED=len(job.reduced), LANES=lanes, ALONG=along, SPREAD=spread,
+            FACTORS=len(job.inputs) > 1,
         )  # fmt: skip
         tasks, block = -(-results // teams) * parts, teams * members
-        layout = (kept,), (reduced,), results, steps, parts, share, count, tasks, teams, members
+        axes, elements = ((tuple(job.kept),), (tuple(job.reduced),)), count * count_packs(whole.reduced, 1)
+        layout = *axes, results, steps, parts, share, bundle * count, tasks, elements, teams, members
         self._launch = _Launch(kernel, (layout, job.identity, job.divisor), groups_for(tasks, block), block)
 
     def _scratch(self, out: Any) -> Any:

@@ -17,6 +17,14 @@
 #define TEAMS 1  // 0 if each thread works alone
 #endif
 
+// Two ways to keep packs aligned where rows are not. With EDGES, packs lie along and begin at a row's first aligned
+// element; members take the few before and after them one by one. With BUNDLED, packs lie across, and several rows
+// count as one that is aligned. The last of those may be short.
+#ifndef EDGES
+#define EDGES 0
+#define BUNDLED 0
+#endif
+
 enum { MOST_THREADS = 256, IN_FLIGHT = 4 };
 
 // The strides are those of x, the factors and out.
@@ -28,6 +36,7 @@ struct Layout {
     int64_t parts, share;    // a part takes `share` steps
     int64_t part_stride;     // in out
     int64_t tasks;           // for one threadgroup each
+    int64_t elements;        // of x, if BUNDLED
     uint32_t teams, members;
 };
 
@@ -61,6 +70,7 @@ struct Reduction {
                 const Run shape = ALONG ? runs.of[i] : home.of[i];
                 runs.of[i] = Run{home.of[i].offset + runs.of[i].offset, shape.stride, step < end ? shape.length : 0};
             }
+            if (BUNDLED) runs.of[0].length = at_most(runs.of[0].length, layout.elements - runs.of[0].offset);
             values[turn] = fetch<LANES, SPREAD>(x, runs.of[0], convert<T>(identity));
             if (FACTORS) others[turn] = fetch<LANES, SPREAD>(factors, runs.of[1]);
         }
@@ -83,6 +93,20 @@ struct Reduction {
         return totals;
     }
 
+    PORTABLE Totals own_share_with_edges(Runs<3> home, uint32_t member, int64_t first, int64_t end) const {
+        const GLOBAL T* row = x + home.of[0].offset;
+        const int64_t width = layout.reduced.axis[0].extent;
+        const uint32_t before = (0 - reinterpret_cast<uint64_t>(row) / sizeof(T)) % LANES;
+        const int64_t packs = uint64_t(width - before) / LANES, after = before + packs * LANES + member;
+        const bool has_edges = first == 0 && end > 0;
+        const T head = has_edges && member < before ? row[member] : convert<T>(identity);
+        const T tail = has_edges && after < width ? row[after] : convert<T>(identity);
+        home.of[0].offset += before;
+        Totals totals = own_share(home, first + member, end < packs ? end : packs);
+        totals.lane[0] = Join::of(totals.lane[0], Join::of(convert<Wide>(head), convert<Wide>(tail)));
+        return totals;
+    }
+
     // `exchange` has room for the Totals of every thread.
     PORTABLE void run(int64_t task, uint32_t self, SHARED Wide* exchange) const {
         const uint32_t member = ALONG ? self % layout.members : self / layout.teams;
@@ -92,7 +116,7 @@ struct Reduction {
         const bool is_there = result < layout.results;
         const int64_t end = !is_there ? 0 : first + layout.share < layout.steps ? first + layout.share : layout.steps;
         const Runs<3> home = locate<RESULT_LANES, !ALONG && SPREAD>(layout.kept, is_there ? result : 0);
-        Totals totals = own_share(home, first + member, end);
+        Totals totals = EDGES ? own_share_with_edges(home, member, first, end) : own_share(home, first + member, end);
 #if TEAMS
         // In each round the upper half of a team hands its totals to the lower. No slot is written twice.
         for (uint32_t left = layout.members / 2; left > 0; left /= 2) {

@@ -54,6 +54,25 @@ def test_a_sum_over_many_rows(run, width):
     check(run(ops.sum, x, 0), "sum", x, 0)
 
 
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype"),
+    [
+        ("sum", (1101, 67), "bfloat16"),
+        ("min", (22_003, 3), "float16"),
+        ("mean", (259, 262), "float32"),
+        ("max", (259, 267), "bfloat16"),
+    ],
+)
+def test_rows_that_are_not_aligned(run, name, shape, dtype):
+    memory = np.full(np.prod(shape) + 16, np.nan, dtype)
+    for start in (0, 3):
+        x = memory[start : start + np.prod(shape)].reshape(shape)
+        x[...] = abs(values(np.random.default_rng(start), shape, dtype)) + 1
+        for axis in (0, 1, None):
+            check(run(getattr(ops, name), x, axis), name, x, axis)
+        x[...] = np.nan
+
+
 def test_a_long_sum_loses_nothing(device):
     x = np.broadcast_to(np.full(1024, 0.1, "float32"), (20_000, 1024))
     assert_close(ops.sum(placed(x, device)), np.array(x.size * float(x[0, 0]), "float32"), ulps=2)
