@@ -66,13 +66,14 @@ def planned(arguments: Arguments, inputs: list[Operand | None], result: Operand,
     operands = [*(each or absent for each in inputs), result]
     axes = merged(axes_of(result.shape, *(broadcast_strides(each, rank) for each in operands)), arrays=3, leader=2)
     sizes = [each.dtype.itemsize for each in operands]
-    if _sources.takes_cpu_forms(arguments.device):
-        steps = [step if step in (0, 1) else 2 for step in axes[-1][1]]
-        steps[:2] = (step if each else 0 for step, each in zip(steps, inputs, strict=False))
-        macros = dict(zip(("A_STEP", "B_STEP", "OUT_STEP"), steps, strict=True), ON_CPU=1)
+    on_cpu = _sources.takes_cpu_forms(arguments.device)
+    steps = [step if step == 0 or (on_cpu and step == 1) else 2 for step in axes[-1][1]]
+    steps[:2] = (step if each else 0 for step, each in zip(steps, inputs, strict=False))
+    macros = dict(zip(("A_STEP", "B_STEP", "OUT_STEP"), steps, strict=True), ON_CPU=int(on_cpu))
+    if on_cpu:
         lanes, block, spread = _CPU_LANES, _CPU_BLOCK, False
     else:
-        macros = {"NARROW": int(sizes[2] == 2), "ON_CPU": 0}
+        macros["NARROW"] = int(sizes[2] == 2)
         lanes, block = _ON_A_GPU.pack_bytes // max(sizes), _ON_A_GPU.block
         if len(axes) > 1:
             lanes = lanes_for(axes[-1][0], [lanes])

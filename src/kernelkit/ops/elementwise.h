@@ -29,9 +29,15 @@ struct Layout {
     int number_at;  // 0 or 1 if the number stands for that input
 };
 
+// The strides along a pack if they are 0 or 1, and else 2. A number has 0. Only the CPU tells 1 from 2.
+#ifndef A_STEP
+#define A_STEP 2
+#define B_STEP 2
+#define OUT_STEP 2
+#endif
+
 #if ON_CPU
-// Here a pack is a long run, and stays in memory. A_STEP, B_STEP and OUT_STEP are the strides along it if they are 0 or
-// 1, which lets the loop be vectorised, and else 2.
+// Here a pack is a long run, and stays in memory. With known strides the loop is vectorised.
 template <typename Op, typename A, typename B, typename Wide, typename Out, int RANK, int LANES, bool SPREAD>
 PORTABLE void map_pack(const GLOBAL A* a, const GLOBAL B* b, GLOBAL Out* out, Layout<RANK> layout, Wide number,
                        int64_t index) {
@@ -50,16 +56,17 @@ template <typename Op, typename A, typename B, typename Wide, typename Out, int 
 PORTABLE void map_pack(const GLOBAL A* a, const GLOBAL B* b, GLOBAL Out* out, Layout<RANK> layout, Wide number,
                        int64_t index) {
     const Runs<3> runs = locate<LANES, SPREAD>(layout.axes, index);
-    const bool has_a = Op::INPUTS == 1 || layout.number_at != 0, has_b = Op::INPUTS == 2 && layout.number_at != 1;
     // Both loads are under way before the first is needed.
-    const Held<A, LANES, SPREAD> first = has_a ? fetch<LANES, SPREAD>(a, runs.of[0]) : Held<A, LANES, SPREAD>();
-    const Held<B, LANES, SPREAD> second = has_b ? fetch<LANES, SPREAD>(b, runs.of[1]) : Held<B, LANES, SPREAD>();
+    const Held<A, LANES, SPREAD> first = A_STEP ? fetch<LANES, SPREAD>(a, runs.of[0]) : Held<A, LANES, SPREAD>();
+    const Held<B, LANES, SPREAD> second = B_STEP ? fetch<LANES, SPREAD>(b, runs.of[1]) : Held<B, LANES, SPREAD>();
+    const Wide only_x = A_STEP || layout.number_at == 0 ? number : convert<Wide>(a[runs.of[0].offset]);
+    const Wide only_y = B_STEP || layout.number_at == 1 ? number : convert<Wide>(b[runs.of[1].offset]);
     const Pack<A, LANES> left = first.unpacked();
     const Pack<B, LANES> right = second.unpacked();
     Pack<Out, LANES> results;
     for (int i = 0; i < LANES; ++i) {
         const Wide x = convert<Wide>(left.lane[i]), y = convert<Wide>(right.lane[i]);
-        results.lane[i] = convert<Out>(Op::of(has_a ? x : number, has_b ? y : number));
+        results.lane[i] = convert<Out>(Op::of(A_STEP ? x : only_x, B_STEP ? y : only_y));
     }
     store(out, runs.of[2], results);
 }
