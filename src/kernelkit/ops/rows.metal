@@ -74,7 +74,7 @@ struct Writer {
     // Where the registers allow it, the parameters of a pack are fetched while the pack before it is written.
     template <typename Op>
     void write_chunk(const thread Op& op, Row<T> row, Column chunk, const thread Chunk<T>& held) const {
-        constexpr bool AHEAD = ALIGNED && (!HAS_BIAS || PACKS <= 6);
+        constexpr bool AHEAD = ALIGNED && PACKS <= 6;
         Parameters<PACK_LANES> next = {};
         if (AHEAD && row.column(chunk, 0) < row.end) next = parameters<PACK_LANES>(row.column(chunk, 0));
 #pragma unroll
