@@ -10,7 +10,7 @@ import torch
 import kernelkit as kk
 from benchmarks.dense import random
 from kernelkit import ops
-from kernelkit.ops import _calls, _mapping, _matmul_tiles, _reducing, _row_teams
+from kernelkit.ops import _calls, _mapping, _matmul_hopper, _matmul_hopper_odd, _matmul_tiles, _reducing, _row_teams
 
 
 def tune(label: str, module: Any, name: str, tilings: list[Any], op: Callable[..., Any], *arguments: Any) -> None:
@@ -42,7 +42,13 @@ def run() -> None:
     tune("cast", _mapping, "_ON_A_GPU", tilings, lambda x: ops.cast(x, "float32"), x)
     tilings = [
         _reducing._Tiling(*each)
-        for each in [(32, 6, 8, 32), (12, 12, 8, 16), (6, 3, 8, 16), (32, 6, 32, 16), (64, 32, 8, 16)]
+        for each in [
+            (32, 6, 8, 64, 32),
+            (12, 12, 8, 64, 16),
+            (6, 3, 8, 8, 16),
+            (32, 6, 32, 64, 16),
+            (64, 32, 8, 64, 16),
+        ]
     ]
     for axis in (None, 0, 1):
         tune(f"sum over {axis}", _reducing, "_ON_A_GPU", tilings, lambda x, axis=axis: ops.sum(x, axis), x)
@@ -53,7 +59,9 @@ def run() -> None:
         tune(f"layer_norm of {width}", _row_teams, "_ON_A_GPU", tilings, ops.layer_norm, rows, weight, weight)
     a, odd = random(4096, 4096), random(4097, 4097)
     shapes = [(128, 256, 4, 1), (128, 256, 4, 2), (128, 128, 6, 1), (128, 128, 6, 2), (64, 128, 8, 1), (64, 64, 8, 1)]
-    tune("matmul", _matmul_tiles, "_HOPPER", [_matmul_tiles._Hopper(*each) for each in shapes], ops.matmul, a, a)
+    tune("matmul", _matmul_hopper, "_TILINGS", [_matmul_hopper._Tiling(*each) for each in shapes], ops.matmul, a, a)
+    whole_waves = random(6143, 4097), random(4097, 5631)
+    tune("odd matmul", _matmul_hopper_odd, "_TILINGS", [*_matmul_hopper_odd._TILINGS], ops.matmul, *whole_waves)
     tilings = [
         _matmul_tiles._Mma(*each) for each in [(128, 32, 3), (128, 32, 2), (128, 64, 3), (64, 16, 4), (64, 32, 3)]
     ]

@@ -8,7 +8,7 @@ from kernelkit import empty
 from kernelkit._tracing.traceable import traceable
 from kernelkit.ops import _matmul_tiles
 from kernelkit.ops._calls import Arguments, Operand, dtype_named, forward_only
-from kernelkit.ops._matmul_tiles import Factor, Lines, Product, Run
+from kernelkit.ops._product import Factor, Lines, Product, Run
 from kernelkit.ops._reducing import Input, Job, Reduction
 from kernelkit.ops._results import product_shape, promoted
 from kernelkit.ops._strided import Axis, axes_of, broadcast_strides, merged

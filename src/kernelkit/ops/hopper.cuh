@@ -64,6 +64,12 @@ __device__ inline uint64_t describe(unsigned slabs) {
     return (slabs & 0x3ffff) >> 4 | uint64_t(SLAB_BYTES >> 4) << 16 | uint64_t(8 * 2 * SLAB >> 4) << 32 | 1ull << 62;
 }
 
+// A description counts its address in pieces of 16 bytes.
+template <bool ALONG_INNER>
+__device__ inline uint64_t deeper(uint64_t description, int depth) {
+    return description + (ALONG_INNER ? depth / 8 : depth * 8);
+}
+
 __device__ inline void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
@@ -77,6 +83,14 @@ template <int PIECES>
 __device__ inline void pin(float (&sums)[PIECES][4]) {
 #pragma unroll
     for (int i = 0; i < 4 * PIECES; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
+}
+
+// Two 16-bit elements as an operand. It is volatile so that it stays after the wait for the wgmma before: ptxas takes a
+// mere copy of a register for the register itself, and then lets it be overwritten while wgmma still reads it.
+__device__ inline unsigned paired(unsigned low, unsigned high) {
+    unsigned pair;
+    asm volatile("prmt.b32 %0, %1, %2, 0x5410;" : "=r"(pair) : "r"(low), "r"(high));
+    return pair;
 }
 
 // The instruction names each of its registers.
@@ -99,19 +113,37 @@ __device__ inline void pin(float (&sums)[PIECES][4]) {
 #define WGMMA(columns, type, a_turned, b_turned)                                                         \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type                   \
                  " {" SUMS_##columns "}, %0, %1, 1, 1, 1, %" #a_turned ", %" #b_turned ";"               \
-                 : "+l"(a), "+l"(b), OF_##columns(0) : "n"(int(!A_ALONG_INNER)), "n"(int(!B_ALONG_INNER)))
+                 : "+l"(a), "+l"(b), OF_##columns(0) : "n"(int(!A_ALONG)), "n"(int(!B_ALONG)))
 #define WGMMA_OF(type)                                               \
     if constexpr (PIECES == 8) WGMMA(64, type, 34, 35);              \
     else if constexpr (PIECES == 16) WGMMA(128, type, 66, 67);       \
     else WGMMA(256, type, 130, 131)
 
 // Four warps start sums += a b, for a of 64 x 16 and b of 16 x 8 PIECES. Each holds 16 rows, as mma.sync would.
-template <bool A_ALONG_INNER, bool B_ALONG_INNER, int PIECES>
-__device__ inline void wgmma(const Half*, float (*sums)[4], uint64_t a, uint64_t b) {
+template <bool A_ALONG, bool B_ALONG, int PIECES>
+__device__ inline void wgmma(const Half*, float (&sums)[PIECES][4], uint64_t a, uint64_t b) {
     WGMMA_OF("f16");
 }
 
-template <bool A_ALONG_INNER, bool B_ALONG_INNER, int PIECES>
-__device__ inline void wgmma(const Bfloat*, float (*sums)[4], uint64_t a, uint64_t b) {
+template <bool A_ALONG, bool B_ALONG, int PIECES>
+__device__ inline void wgmma(const Bfloat*, float (&sums)[PIECES][4], uint64_t a, uint64_t b) {
     WGMMA_OF("bf16");
+}
+
+// The same for 64 columns, with `a` in registers as mma.sync takes it. %0 only keeps the numbers of the sums.
+#define WGMMA_FROM_REGISTERS(type)                                                                          \
+    uint64_t unused = 0;                                                                                    \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                                \
+                 " {" SUMS_64 "}, {%34, %35, %36, %37}, %1, 1, 1, 1, %38;"                                  \
+                 : "+l"(unused), "+l"(b), OF_64(0)                                                          \
+                 : "r"(a[0][0]), "r"(a[0][1]), "r"(a[1][0]), "r"(a[1][1]), "n"(int(!B_ALONG)))
+
+template <bool B_ALONG>
+__device__ inline void wgmma_from_registers(const Half*, float (*sums)[4], const unsigned (*a)[2], uint64_t b) {
+    WGMMA_FROM_REGISTERS("f16");
+}
+
+template <bool B_ALONG>
+__device__ inline void wgmma_from_registers(const Bfloat*, float (*sums)[4], const unsigned (*a)[2], uint64_t b) {
+    WGMMA_FROM_REGISTERS("bf16");
 }

@@ -12,9 +12,9 @@
 
 constexpr int SLABS = SIDE / SLAB, THREADS = 32 * SLABS * SIDE / WARP_ROWS, OPERAND_BYTES = SLABS * SLAB_BYTES;
 
-template <typename T, bool ALONG_INNER, bool ALIGNED>
-__device__ void fill(char* slabs, const Loader<T, THREADS, ALONG_INNER, ALIGNED>& loader, int64_t depth) {
-    if constexpr (ALIGNED) {
+template <typename T, bool ALONG_INNER, int ALIGNMENT>
+__device__ void fill(char* slabs, const Loader<T, THREADS, ALONG_INNER, ALIGNMENT>& loader, int64_t depth) {
+    if constexpr (ALIGNMENT >= 4) {
         for (int slab = 0; slab < SLABS; ++slab) loader.copy_async(slabs + slab * SLAB_BYTES, slab, depth);
     } else if (!loader.is_inside(SLABS, depth)) {
         loader.copy_anywhere(slabs, SLABS, depth);
@@ -37,7 +37,7 @@ __device__ void read(unsigned (&matrices)[4], const char* slabs, int line, int d
     else kernelkit::ldmatrix_trans(matrices, slab + place_of(depth + lane % 8, line / 8));
 }
 
-template <typename T, bool A_ALONG_INNER, bool B_ALONG_INNER, bool A_ALIGNED, bool B_ALIGNED, int RANK>
+template <typename T, bool A_ALONG_INNER, bool B_ALONG_INNER, int A_ALIGNMENT, int B_ALIGNMENT, int RANK>
 __global__ void __launch_bounds__(THREADS, 2)
     matmul(const T* __restrict__ a, const T* __restrict__ b, T* out, Product<RANK> product) {
     extern __shared__ __align__(128) char stages[];
@@ -46,9 +46,9 @@ __global__ void __launch_bounds__(THREADS, 2)
     for (int64_t index = blockIdx.x; index < product.tiles; index += gridDim.x) {
         const Tile tile = tile_at<SIDE, SIDE>(product, index);
         const Runs<3> starts = locate<1, false>(product.batch, tile.matrix);
-        const Loader<T, THREADS, A_ALONG_INNER, A_ALIGNED> first(a + starts.of[0].offset, product.a, product.inner,
+        const Loader<T, THREADS, A_ALONG_INNER, A_ALIGNMENT> first(a + starts.of[0].offset, product.a, product.inner,
                                                                  tile.row, threadIdx.x);
-        const Loader<T, THREADS, B_ALONG_INNER, B_ALIGNED> second(b + starts.of[1].offset, product.b, product.inner,
+        const Loader<T, THREADS, B_ALONG_INNER, B_ALIGNMENT> second(b + starts.of[1].offset, product.b, product.inner,
                                                                   tile.column, threadIdx.x);
         float sums[WARP_ROWS / 16][8][4] = {};
 

@@ -23,11 +23,16 @@ struct Tile {
 };
 
 // Tiles go down bands of a few rows, so that those which run at the same time share their operands in the cache.
-template <int HEIGHT, int WIDTH, int RANK>
-PORTABLE Tile tile_at(Product<RANK> product, int64_t index) {
+template <int HEIGHT, int WIDTH>
+PORTABLE Tile tile_at(int64_t down, int64_t across, int64_t index) {
     const int band = 2048 / HEIGHT;
-    const int64_t down = (product.a.count + HEIGHT - 1) / HEIGHT, across = (product.b.count + WIDTH - 1) / WIDTH;
     const int64_t in_matrix = index % (down * across), top = in_matrix / (band * across) * band;
     const int64_t in_band = in_matrix - top * across, height = at_most(band, down - top);
     return Tile{index / (down * across), (top + in_band % height) * HEIGHT, in_band / height * WIDTH};
+}
+
+template <int HEIGHT, int WIDTH, int RANK>
+PORTABLE Tile tile_at(Product<RANK> product, int64_t index) {
+    const int64_t down = (product.a.count + HEIGHT - 1) / HEIGHT, across = (product.b.count + WIDTH - 1) / WIDTH;
+    return tile_at<HEIGHT, WIDTH>(down, across, index);
 }

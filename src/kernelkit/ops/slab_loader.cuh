@@ -5,7 +5,7 @@
 #include "slabs.cuh"
 
 // A thread always has the same piece, of rows that are APART. Past the inner axis' end there are zeros.
-template <typename T, int THREADS, bool ALONG_INNER, bool ALIGNED>
+template <typename T, int THREADS, bool ALONG_INNER, int ALIGNMENT>
 struct Loader {
     static constexpr int APART = THREADS / 8, ROUNDS = SLAB / APART;
 
@@ -14,7 +14,7 @@ struct Loader {
     int self;
 
     __device__ Loader(const T* matrix, Lines lines, int64_t inner, int64_t first_line, int self)
-        : matrix(matrix), first_line(first_line), pitch(ALONG_INNER ? lines.stride : lines.inner_stride),
+        : matrix(matrix), first_line(first_line), pitch(pitch_of<ALONG_INNER>(lines)),
           height(ALONG_INNER ? lines.count : inner), width(ALONG_INNER ? inner : lines.count), self(self) {}
 
     struct Share {
@@ -35,14 +35,18 @@ struct Loader {
         return slab + place_of(self / 8, self % 8) + round * APART * 2 * SLAB;
     }
 
-    // Without registers, for an operand that is ALIGNED.
+    // Without registers, for rows with an ALIGNMENT of at least 4 bytes.
     __device__ void copy_async(char* slab, int number, int64_t depth) const {
         const Share own = share_of(number, depth);
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round) {
-            const bool is_there = round * APART < own.rows;
-            const T* source = is_there ? own.source + round * APART * pitch : matrix;
-            kernelkit::cp_async<16>(target(slab, round), source, is_there ? 2 * own.length : 0);
+#pragma unroll
+            for (int first = 0; first < 8; first += ALIGNMENT / 2) {
+                const bool is_there = round * APART < own.rows && first < own.length;
+                const T* source = is_there ? own.source + round * APART * pitch + first : matrix;
+                const int length = is_there ? min(own.length - first, ALIGNMENT / 2) : 0;
+                kernelkit::cp_async<ALIGNMENT>(target(slab, round) + 2 * first, source, 2 * length);
+            }
         }
     }
 
@@ -59,26 +63,25 @@ struct Loader {
         const int64_t left = ALONG_INNER ? depth : first_line, right = left + (ALONG_INNER ? 1 : slabs) * SLAB;
         const bool has_before = left >= 8 || (pitch == width && top > 0);
         const bool has_after = right + 8 <= width || (pitch == width && bottom < height);
-        return bottom <= height && right <= width && (ALIGNED || (has_before && has_after));
+        return bottom <= height && right <= width && has_before && has_after;
     }
 
     // With no branch, so that the loads of several slabs can be under way together.
     __device__ Pending start_inside(int slab, int64_t depth) const {
         const T* own = share_of(0, 0).source;
-        Pending pending = {{}, {}, ALIGNED ? 0 : unsigned(reinterpret_cast<uint64_t>(own) % 16)};
+        Pending pending = {{}, {}, unsigned(reinterpret_cast<uint64_t>(own) % 16)};
         own += (ALONG_INNER ? slab * SLAB * pitch + depth : depth * pitch + slab * SLAB) - pending.shift / 2;
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round) {
             const Granule* first = reinterpret_cast<const Granule*>(own + round * APART * pitch);
-            pending.low[round] = first[0];
-            if (!ALIGNED) pending.high[round] = first[1];
+            pending.low[round] = first[0], pending.high[round] = first[1];
         }
         return pending;
     }
 
     __device__ Pending start_anywhere(int slab, int64_t depth) const {
         const Share own = share_of(slab, depth);
-        const bool has_neighbours = !ALIGNED && own.column >= 8 && own.column + 16 <= width;
+        const bool has_neighbours = own.column >= 8 && own.column + 16 <= width;
         Pending pending = {{}, {}, has_neighbours ? unsigned(reinterpret_cast<uint64_t>(own.source) % 16) : 0};
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round) {

@@ -11,6 +11,12 @@ constexpr int SLAB = 64, SLAB_BYTES = 2 * SLAB * SLAB, STAGING_BYTES = 16 * 2 * 
 
 __device__ inline int place_of(int row, int piece) { return row * 2 * SLAB + (piece ^ (row % 8)) * 16; }
 
+// From one row of an operand to the next, as it lies in memory.
+template <bool ALONG_INNER>
+__device__ inline int64_t pitch_of(Lines lines) {
+    return ALONG_INNER ? lines.stride : lines.inner_stride;
+}
+
 // A warp stores 16 x 64 sums, which it holds as the tensor cores leave them. They pass through its own STAGING_BYTES of
 // shared memory, so that each lane writes 16 bytes and each row is one request.
 template <typename T, int RANK>
@@ -26,13 +32,26 @@ __device__ inline void store_sums(const float (*sums)[4], char* staging, T* matr
         }
     }
     __syncwarp();
-    const int64_t column = left + lane % 8 * 8;
-    const int length = at_most(8, product.b.count - column);
+    matrix += top * product.row_stride + left * product.column_stride;
+    const int rows = at_most(16, product.a.count - top), columns = at_most(SLAB, product.b.count - left);
+    const bool is_aligned = (reinterpret_cast<uint64_t>(matrix) / 2 | product.row_stride | columns) % 8 == 0;
+    if (product.column_stride == 1 && is_aligned) {
+        const int piece = lane % 8;
 #pragma unroll 1
-    for (int row = lane / 8; row < at_most(16, product.a.count - top); row += 4) {
-        const Run run = {(top + row) * product.row_stride + column * product.column_stride, product.column_stride,
-                         length};
-        store(matrix, run, *reinterpret_cast<const Pack<T, 8>*>(staging + place_of(row, lane % 8)));
+        for (int row = lane / 8; row < rows && 8 * piece < columns; row += 4)
+            reinterpret_cast<Granule*>(matrix + row * product.row_stride)[piece] =
+                *reinterpret_cast<const Granule*>(staging + place_of(row, piece));
+    } else {
+        // Elements go one by one, and so neighbouring lanes take neighbours.
+#pragma unroll 1
+        for (int column = lane; column < columns; column += 32) {
+            T* target = matrix + column * product.column_stride;
+            T held[16];
+            for (int row = 0; row < 16; ++row)
+                held[row] = reinterpret_cast<const T*>(staging + place_of(row, column / 8))[column % 8];
+            for (int row = 0; row < 16; ++row, target += product.row_stride)
+                if (row < rows) *target = held[row];
+        }
     }
     __syncwarp();
 }

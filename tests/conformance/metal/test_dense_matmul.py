@@ -9,7 +9,7 @@ from placing import placed
 
 import kernelkit as kk
 from kernelkit import ops
-from kernelkit.ops import _matmul_tiles, _sources, _strided
+from kernelkit.ops import _matmul_hopper, _matmul_hopper_odd, _matmul_tiles, _sources, _strided
 from kernelkit.testing import assert_exact
 
 ORDERS = ["NN", "NT", "TN", "TT"]
@@ -42,8 +42,8 @@ def operands(order, rows, inner, columns, dtype, batch=()):
     ]
 
 
-def only(monkeypatch, table, at):
-    monkeypatch.setattr(_matmul_tiles, table, dict([[*getattr(_matmul_tiles, table).items()][at]]))
+def only(monkeypatch, table, at, planner=_matmul_tiles):
+    monkeypatch.setattr(planner, table, dict([[*getattr(planner, table).items()][at]]))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -67,7 +67,7 @@ def test_float32(run, device, monkeypatch, order, tiling):
     check(run, *operands(order, 148, 268, 196, "float32"))
 
 
-@pytest.mark.parametrize("sizes", [(136, 264, 72), (203, 211, 213)], ids=["aligned", "odd"])
+@pytest.mark.parametrize("sizes", [(136, 264, 72), (138, 204, 74), (203, 211, 213)], ids=["aligned", "even", "odd"])
 @pytest.mark.parametrize(("order", "tiling"), [(order, at // 3) for at, order in enumerate(ORDERS)])
 def test_the_kernel_for_any_tensor_cores(run, device, files, monkeypatch, order, tiling, sizes):
     if device.kind == "metal" or _sources.takes_cpu_forms(device):
@@ -78,12 +78,12 @@ def test_the_kernel_for_any_tensor_cores(run, device, files, monkeypatch, order,
     assert files == ["matmul_mma.cu"]
 
 
-@pytest.mark.parametrize("tiling", range(len(_matmul_tiles._HOPPER)))
+@pytest.mark.parametrize("tiling", range(len(_matmul_hopper._TILINGS)))
 @pytest.mark.parametrize("order", ORDERS)
 def test_the_kernel_for_hopper(run, device, files, monkeypatch, order, tiling):
     if not device.supports("wgmma"):
         pytest.skip("needs Hopper")
-    only(monkeypatch, "_HOPPER", tiling)
+    only(monkeypatch, "_TILINGS", tiling, _matmul_hopper)
     dtype = "float16" if order == "NT" else "bfloat16"
     for sizes, batch in [((16, 8, 24), ()), ((392, 1096, 520), ()), ((2600, 136, 4104), ()), ((72, 80, 88), (3, 50))]:
         check(run, *operands(order, *sizes, dtype, batch))
@@ -93,15 +93,60 @@ def test_the_kernel_for_hopper(run, device, files, monkeypatch, order, tiling):
     assert set(files) == {"matmul_hopper.cu"}
 
 
-@pytest.mark.parametrize("sizes", [(1701, 211, 2803), (1032, 331, 1544), (1027, 64, 1541)])
-@pytest.mark.parametrize("order", ORDERS)
-def test_the_kernel_for_hopper_with_odd_rows(run, device, files, order, sizes):
+@pytest.fixture
+def odd_rows(device, files, monkeypatch):
+    """Has the kernel for odd rows take every product that it can, however small."""
     if not device.supports("wgmma"):
         pytest.skip("needs Hopper")
-    a, b = operands(order, *sizes, "float16" if order == "NT" else "bfloat16")
-    check(run, a, b)
+    monkeypatch.setattr(_matmul_tiles, "_MMA_BESIDE_HOPPER", 1e-9)
+    yield
+    assert set(files) == {"matmul_hopper_odd.cu"}
+
+
+@pytest.mark.parametrize("tiling", range(len(_matmul_hopper_odd._TILINGS)))
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_kernel_for_odd_rows(run, odd_rows, monkeypatch, order, tiling):
+    only(monkeypatch, "_TILINGS", tiling, _matmul_hopper_odd)
+    dtype = "float16" if order == "NT" else "bfloat16"
+    if order == "TN":  # one of the two must be aligned
+        cases = [((2101, 211, 2800), ()), ((136, 77, 301), (3, 2))]
+    else:
+        cases = [((2051, 211, 2803), ()), ((9, 11, 15), ()), ((135, 121, 301), (3, 2)), ((302, 190, 140), ())]
+    for sizes, batch in cases:
+        a, b = operands(order, *sizes, dtype, batch)
+        check(run, a, b)
+    check(run, a, b, out=np.zeros((*batch, sizes[2], sizes[0]), dtype).swapaxes(-1, -2))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_odd_rows_of_random_sizes(run, odd_rows, seed):
+    random, order = np.random.default_rng(seed), ["NN", "NT", "TT"][seed % 3]
+    for _ in range(12):
+        rows, inner, columns = random.integers(12, [2200, 200, 600]).tolist()
+        check(run, *operands(order, rows, inner | 1, columns, "bfloat16", (2,) * (seed % 2)))
+
+
+@pytest.mark.parametrize(
+    ("order", "rows", "columns"), [("NN", 150, 141), ("NT", 150, 141), ("TT", 149, 141), ("TN", 149, 136)]
+)
+def test_what_lies_beside_odd_rows_does_not_reach_the_result(run, odd_rows, order, rows, columns):
+    def among_nan(x, letter):
+        x = x.swapaxes(1, 2) if letter == "T" else x
+        memory = np.full((3, x.shape[1] + 2, x.shape[2] + 8), np.nan, x.dtype)
+        memory[:, : x.shape[1], : x.shape[2]] = x
+        view = memory[:, : x.shape[1], : x.shape[2]]
+        return view.swapaxes(1, 2) if letter == "T" else view
+
+    check(run, *map(among_nan, operands(order, rows, 123, columns, "bfloat16", (3,)), order))
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_odd_rows_that_no_tensor_map_describes(run, device, files, order):
+    if not device.supports("wgmma"):
+        pytest.skip("needs Hopper")
+    a, b = operands(order, 1027, 131, 1541, "bfloat16")
     check(run, a[::-1, 1:] if order[0] == "N" else a[1:, 1:], b[1:, 3:])
-    assert files[-1] == "matmul_hopper_odd.cu"
+    assert files == ["matmul_mma.cu"]
 
 
 @pytest.mark.gpu
@@ -111,13 +156,15 @@ def test_tensor_cores_under_the_sanitizer():
         check(lambda op, *arrays, out: op(*(placed(each, kk.device("cuda")) for each in arrays)).numpy(), a, b)
 
 
-def test_the_kernel_for_odd_rows_compiles_for_hopper():
-    options = {"A_ALONG_INNER": True, "B_ALONG_INNER": False, "A_ALIGNED": False, "B_ALIGNED": False, "RANK": 1}
-    kernel = _sources.kernel_in("matmul_hopper_odd.cu").specialize(T="Half", **options)
-    assert kernel.compile("sm_90a").registers == 128  # which its warps then share out
+@pytest.mark.parametrize(("a_along", "b_along"), [(1, 0), (1, 1), (0, 0)])
+def test_the_kernel_for_odd_rows_keeps_its_sums_in_registers(a_along, b_along):
+    macros = {"A_ALONG_INNER": a_along, "B_ALONG_INNER": b_along, "PHASES": 8 if a_along else 1, "ACROSS": a_along}
+    kernel = _sources.kernel_in("matmul_hopper_odd.cu", **next(iter(_matmul_hopper_odd._TILINGS))._asdict(), **macros)
+    compiled = kernel.specialize(T="Half", RANK=1).compile("sm_90a")
+    assert (compiled.registers, compiled.local_bytes) == (168, 0)  # its warps then share the registers out
 
 
-@pytest.mark.parametrize("tiling", _matmul_tiles._HOPPER)
+@pytest.mark.parametrize("tiling", _matmul_hopper._TILINGS)
 def test_the_kernel_for_hopper_keeps_its_sums_in_registers(tiling):
     kernel = _sources.kernel_in("matmul_hopper.cu", **tiling._asdict())
     assert kernel.specialize(T="Bfloat", A_ALONG_INNER=True, B_ALONG_INNER=False).compile("sm_90a").local_bytes == 0
