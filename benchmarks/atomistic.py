@@ -8,8 +8,7 @@ from functools import partial
 import torch
 
 import kernelkit as kk
-from benchmarks.measure import in_turns, report
-from benchmarks.metal_kernels import replayable
+from benchmarks.measure import in_turns, replayable, report, verdict
 from kernelkit import atomistic, ops
 
 SIDE, CALLS = 73, 100  # 73^3 atoms with 26 neighbours each are 10.1 million pairs
@@ -29,8 +28,8 @@ def copy_rate() -> float:
 
 def report_rate(what: str, size: int, seconds: float, ceiling: float, target: int | None = None) -> None:
     share = 100 * size / seconds / ceiling
-    verdict = "" if target is None else f"  (at least {target}%: {'met' if share >= target else 'MISSED'})"
-    print(f"{what:<34}{seconds * 1e6:>8.1f} us   {share:.0f}% of a copy's bandwidth{verdict}", flush=True)
+    judged = verdict(share, at_least=target, unit="%")
+    print(f"{what:<34}{seconds * 1e6:>8.1f} us   {share:.0f}% of a copy's bandwidth{judged}", flush=True)
 
 
 def call_times(ours: Callable[[], object], theirs: Callable[[], object], calls: int) -> tuple[float, float]:
@@ -111,7 +110,7 @@ def pair_lists(ceiling: float) -> None:
 
 def large_arrays(ceiling: float) -> None:
     def device_time(launch: Callable[[], object]) -> float:
-        replay = replayable(launch)
+        replay = replayable([launch] * 10)
         return statistics.median(replay() for _ in range(10))
 
     x = torch.randn(32768, 4096, device="cuda")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import first_call_time, in_turns, repeated, report
+from benchmarks.measure import first_call_time, in_turns, repeated, replayable, report
 from kernelkit import device
 from kernelkit.ops import causal_conv
 from kernelkit.testing import assert_close, pattern
@@ -23,8 +23,6 @@ x, weight = (torch.ones(shape, dtype=torch.bfloat16, device="cuda") for shape in
 
 
 def device_times(calls: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
-    from benchmarks.recurrent import replayable
-
     replays = {name: replayable([call] * 10) for name, call in calls.items()}
     rounds = [{name: replay() for name, replay in replays.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(each[name] for each in rounds) for name in calls}

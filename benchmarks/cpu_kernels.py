@@ -10,7 +10,7 @@ import pyopencl as cl
 
 import kernelkit as kk
 from benchmarks.cpu_cases import SOURCE, Case, cases
-from benchmarks.measure import in_turns, report
+from benchmarks.measure import in_turns, report, verdict
 
 OPENCL_WORDS = """
 #define GLOBAL __global
@@ -60,7 +60,7 @@ def run() -> None:
     )
     ours, theirs = kk.program(SOURCE), cl.Program(queue.context, OPENCL_WORDS + text).build()
     mean = geometric_mean(compare(case, ours[case.name], getattr(theirs, case.name), queue, 2) for case in cases())
-    print(f"geometric mean of the ratios {mean:.2f}  (at most 1: {'met' if mean <= 1 else 'MISSED'})")
+    print(f"geometric mean of the ratios {mean:.2f}{verdict(mean, at_most=1)}")
     print("The same, kept on fibers by debug=True:")
     ours = kk.program(SOURCE, debug=True)
     for case in cases():

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 import kernelkit as kk
-from benchmarks.measure import in_turns, repeated, report
+from benchmarks.measure import in_turns, repeated, report, verdict
 from kernelkit import ops
 
 ELEMENTS = 1 << 27  # five times what L2 holds, in bfloat16
@@ -107,10 +107,6 @@ def row_ops(x: torch.Tensor, with_liger: bool = False) -> dict[str, dict[str, Ca
     return calls
 
 
-def verdict(share: float, target: float | None) -> str:
-    return "" if target is None else f"  (at least {target:.0%}: {'met' if share >= target else 'MISSED'})"
-
-
 def bandwidths() -> None:
     copy = copy_bandwidth()
     print(f"a device copy moves {copy / 1e12:.2f} TB/s; bfloat16 unless named")
@@ -119,7 +115,8 @@ def bandwidths() -> None:
         times = device_times(rivals)
         peers = "".join(f"{name:>8}{time * 1e6:7.1f}" for name, time in times.items() if name != "ours")
         share = moved / times["ours"] / copy
-        print(f"{label:<30}{times['ours'] * 1e6:7.1f} us {share:5.0%}{peers}{verdict(share, target)}", flush=True)
+        judged = verdict(share, at_least=target)
+        print(f"{label:<30}{times['ours'] * 1e6:7.1f} us {share:5.0%}{peers}{judged}", flush=True)
 
 
 def product_rates(a: torch.Tensor, b: torch.Tensor, rounds: int = 7) -> tuple[float, float]:
@@ -130,17 +127,25 @@ def product_rates(a: torch.Tensor, b: torch.Tensor, rounds: int = 7) -> tuple[fl
     return ours, theirs
 
 
+def report_product(label: str, a: torch.Tensor, b: torch.Tensor, target: float | None = None) -> None:
+    ours, theirs = product_rates(a, b)
+    judged = verdict(ours / theirs, at_least=target)
+    print(f"{label:<34}{ours:6.1f} TFLOP/s  cuBLAS {theirs:6.1f} {ours / theirs:5.0%}{judged}", flush=True)
+
+
 def products() -> None:
     torch.backends.cuda.matmul.allow_tf32 = False
     cases = [(size, dtype, 0.85) for dtype in (torch.bfloat16, torch.float16) for size in (4096, 8192)]
-    for size, dtype, target in [*cases, (4096, torch.float32, 0.75)]:
+    for size, dtype, target in [*cases, (4096, torch.float32, 0.75), (4097, torch.bfloat16, None)]:
         a, b = random(size, size, dtype=dtype), random(size, size, dtype=dtype)
-        for label, right in (("a @ b", b), ("a @ b.T", b.T)):
-            ours, theirs = product_rates(a, right)
-            rates = f"{ours:6.1f} TFLOP/s  cuBLAS {theirs:6.1f} {ours / theirs:5.0%}"
-            print(f"{label:<9}{size}, {dtype!s:<16}{rates}{verdict(ours / theirs, target)}")
-    ours, theirs = product_rates(random(64, 1024, 1024), random(64, 1024, 1024))
-    print(f"{'64 of 1024':<31}{ours:6.1f} TFLOP/s  cuBLAS {theirs:6.1f} {ours / theirs:5.0%}", flush=True)
+        report_product(f"a @ b, {size}, {dtype}", a, b, target)
+        report_product(f"a @ b.T, {size}, {dtype}", a, b.T, target)
+    report_product("a.T @ b, the same", a.T, b)
+    report_product("64 of 1024", random(64, 1024, 1024), random(64, 1024, 1024))
+    x, weights, gradient = random(4096, 768), random(50257, 768), random(4096, 50257)
+    report_product("logits of 50,257 words", x, weights.T)
+    report_product("the gradient of their input", gradient, weights)
+    report_product("the gradient of their weights", gradient.T, x)
 
 
 def host_times() -> None:

@@ -1,12 +1,11 @@
 """What tracing costs a call on the host: `torch.op`, `jax.op`, and the check in front of each built-in op."""
 
-import math
 from typing import Any
 
 import kernelkit as kk
-from benchmarks.measure import SAXPY, in_turns, repeated, report
+from benchmarks.measure import SAXPY, in_turns, repeated, report, verdict
 
-MOST_ADDED = 5e-6
+MOST_ADDED = 5  # microseconds
 BATCH, ROUNDS = 20, 2000  # short turns, so that few are interrupted
 saxpy = kk.kernel(SAXPY)
 double = kk.kernel("""
@@ -26,13 +25,12 @@ def accumulate(x: Any, y: Any) -> None:
     saxpy(1.0, x, y, 32, threads=32, block=32)
 
 
-def compare(what: str, ours: str, peer: str, theirs: str, names: dict[str, Any], most: float = math.inf) -> None:
+def compare(what: str, ours: str, peer: str, theirs: str, names: dict[str, Any], most: float | None = None) -> None:
     rivals = {"ours": repeated(ours, BATCH, **names), "theirs": repeated(theirs, BATCH, **names)}
     times = {name: time / BATCH for name, time in in_turns(rivals, ROUNDS, names["wait"]).items()}
     report(what, times["ours"], peer, times["theirs"])
     added = times["ours"] - times["theirs"]
-    verdict = f"  (at most {most * 1e6:g}: {'met' if added <= most else 'MISSED'})" * (most < math.inf)
-    print(f"{'':<34}adds {added * 1e6:.2f} us{verdict}")
+    print(f"{'':<34}adds {added * 1e6:.2f} us{verdict(added * 1e6, at_most=most)}")
 
 
 def run_torch() -> None:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 SAXPY = """
@@ -62,8 +62,37 @@ def _show(seconds: float) -> str:
     return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
 
 
+def replayable(calls: Sequence[Callable[[], object]]) -> Callable[[], float]:
+    """Gives an NVIDIA GPU's seconds for one call."""
+    import torch
+
+    graph, (start, end) = torch.cuda.CUDAGraph(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    calls[0]()
+    with torch.cuda.graph(graph):
+        results = [call() for call in calls]  # kept, so that each call writes memory of its own
+
+    def replay() -> float:
+        graph.replay()  # keeps the device busy while the host enqueues the replay that counts
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / 1e3 / len(results)
+
+    return replay
+
+
+def verdict(figure: float, *, at_most: float | None = None, at_least: float | None = None, unit: str = "") -> str:
+    """What follows a figure that has a target."""
+    if at_most is not None:
+        return f"  (at most {at_most:g}{unit}: {'met' if figure <= at_most else 'MISSED'})"
+    if at_least is not None:
+        return f"  (at least {at_least:g}{unit}: {'met' if figure >= at_least else 'MISSED'})"
+    return ""
+
+
 def report(what: str, ours: float, peer: str, theirs: float, target: float | None = None) -> float:
     ratio = ours / theirs
-    verdict = "" if target is None else f"  (at most {target}: {'met' if ratio <= target else 'MISSED'})"
-    print(f"{what:<34}{_show(ours):>11}   {peer:<24}{_show(theirs):>11}   ratio {ratio:.2f}{verdict}", flush=True)
+    judged = verdict(ratio, at_most=target)
+    print(f"{what:<34}{_show(ours):>11}   {peer:<24}{_show(theirs):>11}   ratio {ratio:.2f}{judged}", flush=True)
     return ratio

@@ -1,7 +1,7 @@
 """Translated Metal beside hand-written CUDA twins, on an NVIDIA GPU: device time by graph replay, and host time."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 import kernelkit as kk
-from benchmarks.measure import in_turns, repeated, report
+from benchmarks.measure import in_turns, repeated, replayable, report
 
 METAL, CUDA = (kk.program(Path(__file__).with_name(f"twins.{suffix}")) for suffix in ("metal", "cu"))
 LAUNCHES, ROUNDS = 10, 30
@@ -52,23 +52,6 @@ def cases() -> Iterator[Case]:
         )
 
 
-def replayable(launch: Callable[[], None]) -> Callable[[], float]:
-    """Gives the device's seconds for one launch."""
-    graph, (start, end) = torch.cuda.CUDAGraph(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    with torch.cuda.graph(graph):
-        for _ in range(LAUNCHES):
-            launch()
-
-    def replay() -> float:
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        return start.elapsed_time(end) / 1e3 / LAUNCHES
-
-    return replay
-
-
 def device_times(case: Case) -> None:
     out, replays = torch.empty_like(case.expected, dtype=torch.float32), []
     for program, bounds in ((METAL, ()), (CUDA, case.bounds)):
@@ -76,7 +59,7 @@ def device_times(case: Case) -> None:
         out.fill_(torch.nan)
         launch()
         torch.testing.assert_close(out, case.expected.float(), rtol=1e-4, atol=2e-3)
-        replays.append(replayable(launch))
+        replays.append(replayable([launch] * LAUNCHES))
     ours, twin = map(statistics.median, zip(*([replay() for replay in replays] for _ in range(ROUNDS)), strict=True))
     report(case.label, ours, "CUDA twin", twin, 1.05)
 

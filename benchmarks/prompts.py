@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import torch
 
 import kernelkit as kk
-from benchmarks.measure import first_call_time, in_turns, report
-from benchmarks.recurrent import from_mamba_ssm, random, replayable
+from benchmarks.measure import first_call_time, in_turns, replayable, report
+from benchmarks.recurrent import from_mamba_ssm, random
 from kernelkit import ops
 
 RAGGED = [4001, 17, 950, 2048, 130, 1, 3333, 640, 75, 1500, 2900, 789]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import kernelkit as kk
-from benchmarks.measure import first_call_time, in_turns, report
+from benchmarks.measure import first_call_time, in_turns, replayable, report
 from kernelkit import ops
 
 KEY_HEADS, VALUE_HEADS, HEAD_SIZE = 16, 32, 128  # Qwen3-Next
@@ -87,26 +87,6 @@ def check(calls: Mapping[str, Call]) -> None:
     for got, want in zip(ours, peer, strict=True):
         error = (got.float().flatten() - want.float().flatten()).norm() / want.float().norm()
         assert error < 0.002, error
-
-
-def replayable(calls: Sequence[Call]) -> Callable[[], float]:
-    """Gives the device's seconds for one call."""
-    import torch
-
-    graph, (start, end) = torch.cuda.CUDAGraph(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    calls[0]()
-    with torch.cuda.graph(graph):
-        results = [call() for call in calls]  # kept, so that each call writes memory of its own
-
-    def replay() -> float:
-        graph.replay()  # keeps the device busy while the host enqueues the replay that counts
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        return start.elapsed_time(end) / 1e3 / len(results)
-
-    return replay
 
 
 def device_times(label: str, layers: Sequence[Mapping[str, Call]]) -> None:

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 import kernelkit as kk
-from benchmarks.measure import SAXPY, in_turns, repeated, report
+from benchmarks.measure import SAXPY, in_turns, repeated, report, verdict
 from kernelkit.testing import assert_close, pattern
 
 SOURCE = Path(__file__).with_suffix(".cu").read_text()
@@ -84,9 +84,8 @@ def call_overhead(device: Any) -> None:
         plain = times.pop("plain") / count
         for name, seconds in times.items():
             added = (seconds / count - plain) * 1e6
-            verdict = "met" if added <= 3 else "MISSED"
             what = f"a tuned call, {library}{name}"
-            print(f"{what:<34}adds {added:.2f} us to {plain * 1e6:.2f} us  (at most 3: {verdict})", flush=True)
+            print(f"{what:<34}adds {added:.2f} us to {plain * 1e6:.2f} us{verdict(added, at_most=3)}", flush=True)
 
 
 def memory(device: Any) -> None:
