@@ -5,12 +5,14 @@
 #include <metal_stdlib>
 #define PORTABLE inline
 #define GLOBAL device
+#define CONSTANT constant
 #define SHARED threadgroup
 #define PRIVATE thread
 #define BARRIER() metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup)
 #else
 #define PORTABLE __device__ inline
 #define GLOBAL
+#define CONSTANT const
 #define SHARED
 #define PRIVATE
 #define BARRIER() __syncthreads()

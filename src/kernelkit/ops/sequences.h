@@ -10,16 +10,7 @@
 // microseconds pays for every 64 bytes of arguments that it reads, though, so Sequences.trim can leave some out.
 #pragma once
 
-// CUDA source includes this too.
-#ifdef __METAL_VERSION__
-#define IN_DEVICE device
-#define IN_CONSTANT constant
-#define SEQUENCE_FUNCTION inline
-#else
-#define IN_DEVICE
-#define IN_CONSTANT const
-#define SEQUENCE_FUNCTION __device__ inline
-#endif
+#include "portable.h"
 
 #ifndef SEQUENCE_OPTIONS
 #define SEQUENCE_OPTIONS 1  // 0 for a call with no mask, cu_seqlens, state_indices, has_state or all_states
@@ -53,15 +44,13 @@ struct SequenceLayout {
 };
 
 #if SEQUENCE_OPTIONS
-SEQUENCE_FUNCTION long integer_at(const IN_DEVICE unsigned char* integers, IN_CONSTANT Column& column, long index) {
+PORTABLE long integer_at(const GLOBAL unsigned char* integers, CONSTANT Column& column, long index) {
     long offset = index * column.stride;
-    return column.bytes == 8 ? ((const IN_DEVICE long*)integers)[offset]
-                             : long(((const IN_DEVICE int*)integers)[offset]);
+    return column.bytes == 8 ? ((const GLOBAL long*)integers)[offset] : long(((const GLOBAL int*)integers)[offset]);
 }
 
 // Where packed sequence `number` begins. Whatever cu_seqlens holds, this is within the tokens or at their end.
-SEQUENCE_FUNCTION long boundary(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE unsigned char* cu_seqlens,
-                                long number) {
+PORTABLE long boundary(CONSTANT SequenceLayout& layout, const GLOBAL unsigned char* cu_seqlens, long number) {
     const long given = integer_at(cu_seqlens, layout.cu_seqlens, number);
     return given < 0 ? 0 : given > layout.tokens ? layout.tokens : given;
 }
@@ -76,7 +65,7 @@ struct Sequence {
     bool resumes;  // if not, it starts from zeros
 
     // Whether a token counts. One that does not gives 0 and leaves the state alone, and its inputs may hold anything.
-    SEQUENCE_FUNCTION bool is_real(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE bool* mask, long token) const {
+    PORTABLE bool is_real(CONSTANT SequenceLayout& layout, const GLOBAL bool* mask, long token) const {
 #if SEQUENCE_OPTIONS
         return live && (!layout.masked || mask[batch * layout.mask[0] + token * layout.mask[1]]);
 #else
@@ -86,22 +75,21 @@ struct Sequence {
 
     // The state to start from, if it resumes. Its strides are layout.state[1], and so on.
     template <typename S>
-    SEQUENCE_FUNCTION const IN_DEVICE S* first_state(IN_CONSTANT SequenceLayout& layout, const IN_DEVICE S* state,
-                                                     IN_DEVICE S* state_out) const {
-        return (layout.in_place ? (const IN_DEVICE S*)state_out : state) + row * layout.state[0];
+    PORTABLE const GLOBAL S* first_state(CONSTANT SequenceLayout& layout, const GLOBAL S* state,
+                                         GLOBAL S* state_out) const {
+        return (layout.in_place ? (const GLOBAL S*)state_out : state) + row * layout.state[0];
     }
 
     // Where the last state goes, if it is live. Its strides are layout.state_out[1], and so on.
     template <typename S>
-    SEQUENCE_FUNCTION IN_DEVICE S* last_state(IN_CONSTANT SequenceLayout& layout, IN_DEVICE S* state_out) const {
+    PORTABLE GLOBAL S* last_state(CONSTANT SequenceLayout& layout, GLOBAL S* state_out) const {
         return state_out + row * layout.state_out[0];
     }
 
 #if SEQUENCE_OPTIONS
     // Where the state after a token goes, if all are kept. Its strides are layout.all_states[2], and so on.
     template <typename S>
-    SEQUENCE_FUNCTION IN_DEVICE S* state_after(IN_CONSTANT SequenceLayout& layout, IN_DEVICE S* all_states,
-                                               long token) const {
+    PORTABLE GLOBAL S* state_after(CONSTANT SequenceLayout& layout, GLOBAL S* all_states, long token) const {
         return all_states + token * layout.all_states[0] + batch * layout.all_states[1];
     }
 #endif
@@ -109,10 +97,8 @@ struct Sequence {
 
 // `number` is below Sequences.launched. When sequences are packed, the two after the last are not live: they hold the
 // tokens before the first boundary and after the last, so that every result is written.
-SEQUENCE_FUNCTION Sequence find_sequence(long number, IN_CONSTANT SequenceLayout& layout,
-                                         const IN_DEVICE unsigned char* cu_seqlens,
-                                         const IN_DEVICE unsigned char* state_indices,
-                                         const IN_DEVICE bool* has_state) {
+PORTABLE Sequence find_sequence(long number, CONSTANT SequenceLayout& layout, const GLOBAL unsigned char* cu_seqlens,
+                                const GLOBAL unsigned char* state_indices, const GLOBAL bool* has_state) {
     Sequence sequence = {number, 0, layout.tokens, number, true, layout.state_given};
 #if SEQUENCE_OPTIONS
     sequence.live = number < layout.count;
