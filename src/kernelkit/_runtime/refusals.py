@@ -13,7 +13,7 @@ from kernelkit.errors import ArgumentError, Error, LaunchError, UnsupportedError
 _GRADIENT = "the tensor has requires_grad, and a kernel would break the gradient; use .detach() or torch.no_grad()"
 
 
-class _MalformedLaunch(LaunchError, ArgumentError):
+class MalformedLaunchError(LaunchError, ArgumentError):
     """Geometry keywords that are wrong on any device."""
 
 
@@ -109,7 +109,7 @@ def geometry_error(
             f"{kernel} cannot run on {device}: thread block clusters need an NVIDIA GPU of sm_90 or later"
         )
     if reason in _MALFORMED:
-        return _MalformedLaunch(f"{kernel}: {_MALFORMED[reason].format(value=value, **keywords)}")
+        return MalformedLaunchError(f"{kernel}: {_MALFORMED[reason].format(value=value, **keywords)}")
     if reason not in _OUT_OF_RANGE:
         return None
     figure = f"{value} or more" if value == sys.maxsize else value
