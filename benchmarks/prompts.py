@@ -1,8 +1,6 @@
 """The scans on prompts, on an NVIDIA GPU beside the chunked kernels of FLA and mamba_ssm."""
 
-import gc
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
@@ -82,15 +80,16 @@ def device_time(call: Callable[[], Any]) -> float:
 
 
 def scratch_bytes(call: Callable[[], Any]) -> int:
-    # What is freed during the call would count as its scratch, and a launch lets go of the arrays of earlier ones.
-    call()
-    torch.cuda.synchronize()
-    time.sleep(0.5)
-    gc.collect()
+    """The lesser of two upper bounds: the peak also counts older arrays that the call happens to release."""
+
+    def ever_allocated() -> int:
+        return int(torch.cuda.memory_stats()["allocated_bytes.all.allocated"])
+
     torch.cuda.reset_peak_memory_stats()
-    ours_before, results = kk.device("cuda").memory().reserved, call()
-    growth = kk.device("cuda").memory().reserved - ours_before
-    return torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() + growth if results else 0
+    before, ours_before, results = ever_allocated(), kk.device("cuda").memory().reserved, call()
+    by_peak = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+    by_total = ever_allocated() - before - sum(each.nbytes for each in results)
+    return min(by_peak, by_total) + kk.device("cuda").memory().reserved - ours_before
 
 
 def compare(label: str, case: Case, peer: str, target: float) -> None:
