@@ -1,5 +1,6 @@
 """The promises of "On the CPU"."""
 
+import contextlib
 import ctypes
 import importlib.util
 import os
@@ -304,3 +305,27 @@ def test_missing_nvrtc_says_what_to_install(run_python):
             print(error)
     """)
     assert "(float* x)" in output and "kernelkit[cuda]" in output
+
+
+@pytest.mark.parametrize("meeting", ["", "__syncwarp();"], ids=["loops", "fibers"])
+@pytest.mark.parametrize("dtype", ["float32", "uint16"])
+def test_elements_that_are_read_as_a_vector_only_where_aligned(dtype, meeting):
+    """g++ joins the two branches' loads, and takes the result for aligned."""
+    count, lanes = 1 << 15, 16 // np.dtype(dtype).itemsize
+    kernel = kk.kernel(f"""
+        template <typename T>
+        __global__ void double_rows(const T* x, T* y) {{
+            struct alignas(16) Row {{ T lane[{lanes}]; }} row;
+            {meeting}
+            const int i = blockIdx.x * blockDim.x + threadIdx.x;
+            const T* first = x + i * {lanes + 1};
+            if ((size_t)first % 16 == 0) row = *(const Row*)first;
+            else for (int k = 0; k < {lanes}; ++k) row.lane[k] = first[k];
+            for (int k = 0; k < {lanes}; ++k) y[i * {lanes} + k] = 2 * row.lane[k];
+        }}""")
+    x = (np.arange(count * (lanes + 1)) % 1000).astype(dtype).reshape(count, -1)
+    for mode in (contextlib.nullcontext, kk.sanitize):
+        y = np.zeros((count, lanes), dtype)
+        with mode():
+            kernel(x, y, threads=count)
+        np.testing.assert_array_equal(y, 2 * x[:, :lanes])

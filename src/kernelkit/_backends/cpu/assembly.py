@@ -26,6 +26,16 @@ _NOT_SHARED = re.compile(
     rf"^_*(ZGV|ZL\d(threadIdx|blockIdx|blockDim|gridDim)|ZN4__kk|tls_guard)|{DYNAMIC_SHARED_TAG}|__kk_offers|__kk_private"
 )
 _MARK = "__kk_mark_"
+_ALIGNED_MOVE = re.compile(r"^(\tv?mov(?:dq)?)a(?=(?:p[sd]|32|64)?\t)", re.MULTILINE)
+
+
+def with_unaligned_moves(text: str) -> str:
+    """Lets x86-64's vector moves take any address, which costs nothing for an aligned one.
+
+    Where one branch loads an aligned vector and the other its elements, g++ may keep only the aligned load.
+    -fno-if-conversion stops that too, but takes conditional moves from sorts and searches.
+    """
+    return _ALIGNED_MOVE.sub(r"\1u", text)
 
 
 @dataclass(frozen=True)

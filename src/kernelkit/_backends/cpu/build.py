@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelkit._backends import base
-from kernelkit._backends.cpu.assembly import Assembly, Needs
+from kernelkit._backends.cpu.assembly import Assembly, Needs, with_unaligned_moves
 from kernelkit._backends.cpu.compiler import MACROS, MOST_THREADS
 from kernelkit._backends.cpu.preprocessed import Preprocessed
 from kernelkit._backends.cpu.rewrite import Form, Rewriter, bound_function
@@ -203,6 +203,8 @@ class Build:
             forms, instrumented = fitting, still_instrumented
 
     def sources_to_link(self, instrumented: bool) -> list[str]:
+        if IS_X86 and not self.toolchain.is_clang:
+            self.write("kernels.s", with_unaligned_moves(self.read("kernels.s").decode("latin-1")), "latin-1")
         return ["kernels.s", *[str(self.headers / "builtin" / "volatile.cpp")] * instrumented]
 
     def link(self, instrumented: bool) -> bytes:
