@@ -52,7 +52,7 @@ def run() -> None:
     ]
     for axis in (None, 0, 1):
         tune(f"sum over {axis}", _reducing, "_ON_A_GPU", tilings, lambda x, axis=axis: ops.sum(x, axis), x)
-    tilings = [_row_teams._Tiling(*each) for each in [(4, 2, 256, 4), (4, 4, 512, 6), (8, 8, 256, 5), (6, 4, 1024, 4)]]
+    tilings = [_row_teams._Tiling(*each) for each in [(4, 2), (4, 3), (6, 6), (8, 8)]]
     for width in (2048, 32768, 50257, 131072, 151936):
         rows, weight = x.view(-1)[: x.numel() // width * width].view(-1, width), random(width)
         tune(f"softmax of {width}", _row_teams, "_ON_A_GPU", tilings, ops.softmax, rows)

@@ -12,18 +12,15 @@ from kernelkit.ops._strided import PACK_BYTES, Axis, groups_for, power_of_two
 _SIMD = 32
 _MOST_MEMBERS = 1024
 _RESERVED_BYTES = 2048  # of threadgroup memory, for the exchange and the driver
-_MOST_PACKS = 8  # that a thread's registers hold
 _NARROW_COLUMNS = 1 << 30  # up to this, 32 bits count them, with room to run past the end
 
 
 class _Tiling(NamedTuple):
     simd_packs: int  # of a thread, up to which a SIMD group takes a row by itself
-    packs: int  # of a thread in a larger team, until that would have more than
-    members: int  # these
-    long_packs: int  # of a thread, for a row that takes a whole core
+    packs: int  # of a thread in a larger team
 
 
-_ON_A_GPU = _Tiling(simd_packs=6, packs=4, members=256, long_packs=4)
+_ON_A_GPU = _Tiling(simd_packs=6, packs=4)
 
 
 class _Team(NamedTuple):
@@ -38,9 +35,9 @@ def _team(width: int, lanes: int, itemsize: int, room: int) -> _Team:
     if packs <= _SIMD * _ON_A_GPU.simd_packs:
         members = min(power_of_two(packs // 2), _SIMD)
         return _Team(lanes, -(-packs // members), members, block=128)
-    usual = _ON_A_GPU.packs if packs <= _ON_A_GPU.packs * _ON_A_GPU.members else _MOST_PACKS
+    each = _ON_A_GPU.packs
     # Two teams on a core hide each other's waits, which is worth less than holding the whole row.
-    for each, most, share in ((usual, _MOST_MEMBERS // 2, room // 2), (_ON_A_GPU.long_packs, _MOST_MEMBERS, room)):
+    for most, share in ((_MOST_MEMBERS // 2, room // 2), (_MOST_MEMBERS, room)):
         chunks = -(-packs // (each * most))
         members = -(-packs // (chunks * each * _SIMD)) * _SIMD
         if (chunks - 1) * members * each * lanes * itemsize <= share:
@@ -56,11 +53,12 @@ class _Alignment(NamedTuple):
 
 def _alignment(operands: Sequence[Operand], rows: Sequence[Axis], width: int, lanes: int) -> _Alignment:
     """Of x, out, the weight and the bias, with respect to the packs of x."""
-    x, out, *parameters = (each.alignment == PACK_BYTES for each in operands)
+    x, out = (each.alignment == PACK_BYTES for each in operands[:2])
     strides = [each for extent, each in rows if extent > 1]
     starts_aligned = x and all(of_x % lanes == 0 for of_x, _ in strides)
     in_phase = x and out and all((of_x - of_out) % lanes == 0 for of_x, of_out in strides)
-    return _Alignment(not starts_aligned or width % lanes > 0, in_phase, starts_aligned and all(parameters))
+    of_parameters = all(starts_aligned and each.alignment == PACK_BYTES for each in operands[2:] if each.given)
+    return _Alignment(not (starts_aligned and of_parameters) or width % lanes > 0, in_phase, of_parameters)
 
 
 class Launch(NamedTuple):
@@ -84,12 +82,11 @@ def planned(limits: Any, operands: Sequence[Operand], rows: Sequence[Axis], coun
         "PACKS": packs,
         "MEMBERS": members if members <= _SIMD else 0,
         "EDGES": int(alignment.has_edges),
+        "MARGIN": 0 if alignment.of_parameters else lanes,
         "STASHES": int(stashed > 0),
         "Column": "int" if width <= _NARROW_COLUMNS else "long",
     }
-    kernel = _sources.kernel_in("rows.metal", **macros).specialize(
-        OUT_ALIGNED=alignment.of_out, ALIGNED=alignment.of_parameters
-    )
+    kernel = _sources.kernel_in("rows.metal", **macros).specialize(OUT_ALIGNED=alignment.of_out)
     groups = -(-count // (block // members))
     layers = -(-groups // groups_for(groups or 1, block))
     grid = -(-groups // (layers or 1)), layers

@@ -16,6 +16,7 @@
 #define PACKS 4
 #define MEMBERS 0     // up to 32, or 0 for a whole threadgroup
 #define EDGES 1       // whether a row may have any
+#define MARGIN 0      // that each edge has at least, so that loads of parameters may reach past a pack
 #define STASHES 1     // whether it may have chunks in threadgroup memory
 #define Column int
 #endif
@@ -60,8 +61,8 @@ struct Row {
     Row(const device T* elements, long stride, Column width, Column chunks, Team team)
         : elements(elements), stride(PACK_LANES > 1 ? 1 : stride), width(width), chunks(chunks) {
         const int to_aligned = int((0 - reinterpret_cast<ulong>(elements) / sizeof(T)) % PACK_LANES);
-        begin = EDGES ? at_most(to_aligned, width) : 0;
-        end = EDGES ? width - (width - begin) % PACK_LANES : width;
+        begin = EDGES ? at_most(to_aligned + MARGIN, width) : 0;
+        end = EDGES ? metal::max(width - MARGIN - (width - begin) % PACK_LANES, begin) : width;
         own = begin + Column(team.member * PACK_LANES), step = Column(team.members * PACK_LANES);
     }
 
@@ -84,19 +85,16 @@ struct Row {
     }
 };
 
-// The pack at a column of a weight or a bias, which need not be aligned where x is.
-template <bool ALIGNED, int LANES, typename T>
-Held<T, LANES> parameter_at(const device T* vector, long stride, Column column, Column width) {
+// The pack at a column of a weight or a bias. With a MARGIN it need not be aligned where x is. There is no branch, so
+// the loads of both are under way together.
+template <int LANES, typename T>
+Held<T, LANES> parameter_at(const device T* vector, long stride, Column column) {
     const device T* first = vector + column * (PACK_LANES > 1 ? 1 : stride);
-    if (ALIGNED || LANES == 1) return *(const device Held<T, LANES>*)first;
-    union { Granule words; Held<T, LANES> held; } both = {};
-    if (sizeof(T) * LANES == 16 && column >= LANES && column + 2 * LANES <= width) {
-        const uint shift = reinterpret_cast<ulong>(first) % 16;
-        const device Granule* aligned = (const device Granule*)(first - shift / sizeof(T));
-        both.words = shifted(aligned[0], aligned[1], shift);
-    } else {
-        both.held = Held<T, LANES>::of(fetch<LANES, true>(first, Run{0, 1, LANES}).unpacked());
-    }
+    if (!MARGIN || LANES == 1) return *(const device Held<T, LANES>*)first;
+    if (sizeof(T) * LANES != 16) return Held<T, LANES>::of(fetch<LANES, true>(first, Run{0, 1, LANES}).unpacked());
+    const uint shift = reinterpret_cast<ulong>(first) % 16;
+    const device Granule* aligned = (const device Granule*)(first - shift / sizeof(T));
+    const union { Granule words; Held<T, LANES> held; } both = {shifted(aligned[0], aligned[1], shift)};
     return both.held;
 }
 

@@ -48,14 +48,13 @@ Chunk<T> measure(thread Op& op, Team team, Row<T> row, Stash<T> stash, float eps
     return held;
 }
 
-// The two flags say whether packs of out, and of the weight and the bias, are aligned where those of x are.
-template <typename T, typename Weight, typename Bias, bool HAS_WEIGHT, bool HAS_BIAS, bool OUT_ALIGNED, bool ALIGNED>
+// OUT_ALIGNED says whether packs of out are aligned where those of x are.
+template <typename T, typename Weight, typename Bias, bool HAS_WEIGHT, bool HAS_BIAS, bool OUT_ALIGNED>
 struct Writer {
     device T* out;
     const device Weight* weight;
     const device Bias* bias;
     Steps steps;
-    Column width;
 
     template <int LANES>
     struct Parameters {
@@ -66,15 +65,15 @@ struct Writer {
     template <int LANES>
     Parameters<LANES> parameters(Column column) const {
         Parameters<LANES> found = {};
-        if (HAS_WEIGHT) found.weights = parameter_at<ALIGNED, LANES>(weight, steps.weight, column, width);
-        if (HAS_BIAS) found.biases = parameter_at<ALIGNED, LANES>(bias, steps.bias, column, width);
+        if (HAS_WEIGHT) found.weights = parameter_at<LANES>(weight, steps.weight, column);
+        if (HAS_BIAS) found.biases = parameter_at<LANES>(bias, steps.bias, column);
         return found;
     }
 
     // Where the registers allow it, the parameters of a pack are fetched while the pack before it is written.
     template <typename Op>
     void write_chunk(const thread Op& op, Row<T> row, Column chunk, const thread Chunk<T>& held) const {
-        constexpr bool AHEAD = ALIGNED && PACKS <= 6;
+        constexpr bool AHEAD = !MARGIN;
         Parameters<PACK_LANES> next = {};
         if (AHEAD && row.column(chunk, 0) < row.end) next = parameters<PACK_LANES>(row.column(chunk, 0));
 #pragma unroll
@@ -109,7 +108,7 @@ struct Writer {
 };
 
 template <typename Op, typename T, typename Weight, typename Bias, bool HAS_WEIGHT, bool HAS_BIAS, bool OUT_ALIGNED,
-          bool ALIGNED, int RANK>
+          int RANK>
 [[max_total_threads_per_threadgroup(1024)]]  // limits the registers, so that enough threads are resident
 kernel void rescale_rows(const device T* x, const device Weight* weight, const device Bias* bias, device T* out,
                          constant Layout<RANK>& layout, constant long& chunks, constant long& stashed_chunks,
@@ -130,8 +129,8 @@ kernel void rescale_rows(const device T* x, const device Weight* weight, const d
     Chunk<T> held = measure(op, team, row, stash, layout.eps);
     if (number >= layout.count) return;
 
-    const Writer<T, Weight, Bias, HAS_WEIGHT, HAS_BIAS, OUT_ALIGNED, ALIGNED> writer = {
-        out + starts.of[1].offset, weight, bias, layout.steps, row.width};
+    const Writer<T, Weight, Bias, HAS_WEIGHT, HAS_BIAS, OUT_ALIGNED> writer = {
+        out + starts.of[1].offset, weight, bias, layout.steps};
     for (Column chunk = row.chunks - 1; chunk >= 0; --chunk) {
         if (chunk < row.chunks - 1) held = chunk < stash.chunks ? stash.take(chunk) : row.read(chunk);
         writer.write_chunk(op, row, chunk, held);

@@ -45,6 +45,14 @@ def test_random_shapes_strides_and_types(run, seed):
     check(run, name, x, *parameters, out=rearranged(random, np.zeros(shape, x.dtype)) if seed % 4 == 0 else None)
 
 
+@pytest.mark.parametrize(("dtype", "start"), [("bfloat16", 0), ("bfloat16", 3), ("float32", 1)])
+def test_weights_that_are_not_aligned_with_the_rows(run, dtype, start):
+    random = np.random.default_rng(start)
+    for width in (7, 15, 17, 23, 24, 25, 31, 2049):
+        weight, bias = (values(random, start + width, dtype)[start:] for _ in range(2))
+        check(run, "layer_norm", values(random, (9, width), dtype), weight, bias)
+
+
 @pytest.mark.parametrize("width", [20_480, 50_257, 140_000])
 @pytest.mark.parametrize("name", NAMES)
 def test_rows_of_several_chunks(run, name, width):
