@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 from elementwise import bits, random_bits
 
+INTEGERS = {"short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "ll": "i8", "ull": "u8"}
 MODES = {"rn": np.rint, "rz": np.trunc, "ru": np.ceil, "rd": np.floor}
 RATIONAL_MODES = {"rn": round, "rz": math.trunc, "ru": math.ceil, "rd": math.floor}
 
@@ -148,5 +149,4 @@ def awkward_integers() -> list[int]:
 
 def integer_inputs() -> dict[str, np.ndarray]:
     wide = np.array(awkward_integers(), np.uint64)
-    types = {"short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "ll": "i8", "ull": "u8"}
-    return {f"{name}_in": wide.astype(dtype) for name, dtype in types.items()}
+    return {f"{name}_in": wide.astype(dtype) for name, dtype in INTEGERS.items()}

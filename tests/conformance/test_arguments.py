@@ -329,27 +329,6 @@ def test_a_reference_parameter_is_refused(device):
         kk.kernel("__global__ void f(const int& n) {}")(1, threads=1, device=device)
 
 
-def test_readonly_of_a_torch_tensor(device):
-    torch = pytest.importorskip("torch")
-    first = kk.kernel("__global__ void first(float* x, float* out) { *out = *x; }")
-    x, out = torch.arange(1.0, 9.0, device=str(device)), kk.zeros(1, "f4", device=device)
-    for make, want in [
-        (lambda: kk.readonly(x), 1),
-        (lambda: kk.readonly(kk.readonly(x[1:])), 2),
-        (lambda: kk.strided(kk.readonly(x[2::2])), 3),
-        (lambda: kk.readonly(kk.strided(x[3::2])), 4),
-    ] * 2:
-        first(make(), out, threads=1)
-        assert out.numpy()[0] == want and x._version == 0
-    assert kk.asarray(kk.readonly(x)).shape == kk.empty(8, "f4", like=kk.readonly(x)).shape == (8,)
-    assert kk.fingerprint(kk.readonly(x)) == kk.fingerprint(kk.readonly(x)) != kk.fingerprint(x)
-    with pytest.raises(kk.ArgumentError, match="not contiguous"):
-        first(kk.readonly(x[::2]), out, threads=1)
-    for function in kk.readonly, lambda tensor: kk.tensor_map(tensor, 4):
-        with pytest.raises(kk.ArgumentError, match="negated"):
-            function(torch._neg_view(x))
-
-
 def test_the_habits_of_other_libraries_get_a_hint():
     kernel, x = kk.kernel("__global__ void f(float* x, float a, int n) {}"), np.ones(8, "f4")
     with pytest.raises(kk.ArgumentError, match=r"kernel\(\*arguments, grid=\.\.\., block="):

@@ -20,7 +20,7 @@ __global__ void two(float* even, float* odd) { even[2 * threadIdx.x] = 1, odd[2 
 @pytest.mark.parametrize("dtype", [np.float32, "int8", ml_dtypes.bfloat16, "bfloat16", complex, "f4,i2"])
 @pytest.mark.any_language
 def test_zeros(device, dtype):
-    kk.empty(6 * 16, np.uint8, device=device).copy_from(np.ones(6 * 16, np.uint8))  # leaves something in the pool
+    kk.empty((2, 3), dtype, device=device).copy_from(np.ones((2, 3), dtype))  # leaves something in the pool
     array = kk.zeros((2, 3), dtype, device=device)
     assert isinstance(array, kk.Array)
     assert (array.shape, array.strides, array.dtype, array.device) == (

@@ -42,10 +42,9 @@ def test_a_fingerprint_tells_apart_all_that_a_check_can_see(wrap):
     assert kk.fingerprint(x, x) != kk.fingerprint(x, wrap(aligned((4, 8))))
 
 
+@pytest.mark.parametrize("wrap", ["numpy", "torch", "kernelkit"], indirect=True)  # JAX copies views
 def test_a_fingerprint_sees_strides_alignment_and_overlap(wrap):
     x, y = aligned((8, 8)), aligned((8, 8))
-    if kk.overlap(wrap(x[:, 1:]), x) == "none":
-        pytest.skip("this library copies views")
     views = [(x[:4, :4],), (x[::2, :4],), (x[:4, 1:5],), (x[:4, :4].T,)]
     views += [(x[:4], x[:4]), (x[:4], x[1:5]), (x[:4], x[2:6]), (x[:4], x[4:])]
     assert len({kk.fingerprint(*map(wrap, each)) for each in views}) == len(views)

@@ -62,6 +62,26 @@ def test_torch_tensors_that_do_not_mean_what_their_memory_says(torch, device):
     assert y.item() == 0
 
 
+def test_readonly_of_a_torch_tensor(torch, device):
+    first = kk.kernel("__global__ void first(float* x, float* out) { *out = *x; }")
+    x, out = torch.arange(1.0, 9.0, device=str(device)), kk.zeros(1, "f4", device=device)
+    for make, want in [
+        (lambda: kk.readonly(x), 1),
+        (lambda: kk.readonly(kk.readonly(x[1:])), 2),
+        (lambda: kk.strided(kk.readonly(x[2::2])), 3),
+        (lambda: kk.readonly(kk.strided(x[3::2])), 4),
+    ] * 2:
+        first(make(), out, threads=1)
+        assert out.numpy()[0] == want and x._version == 0
+    assert kk.asarray(kk.readonly(x)).shape == kk.empty(8, "f4", like=kk.readonly(x)).shape == (8,)
+    assert kk.fingerprint(kk.readonly(x)) == kk.fingerprint(kk.readonly(x)) != kk.fingerprint(x)
+    with pytest.raises(kk.ArgumentError, match="not contiguous"):
+        first(kk.readonly(x[::2]), out, threads=1)
+    for function in kk.readonly, lambda tensor: kk.tensor_map(tensor, 4):
+        with pytest.raises(kk.ArgumentError, match="negated"):
+            function(torch._neg_view(x))
+
+
 @pytest.mark.parametrize("resident", [True, False], ids=["resident", "lent"])
 @pytest.mark.parametrize("wrap", [lambda x: x, kk.asarray, kk.strided], ids=["plain", "view", "strided"])
 def test_autograd_is_never_misled(torch, device, resident, wrap):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from elementwise import Table, bits, random_bits, table
 from exact_arithmetic import (
+    INTEGERS,
     MODES,
     extremum,
     integer_inputs,
@@ -22,7 +23,6 @@ from exact_arithmetic import (
 import kernelkit as kk
 
 FORMATS = {"half": np.float16, "bfloat16": ml_dtypes.bfloat16}
-INTEGERS = {"short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "ll": "i8", "ull": "u8"}
 CASTS = {"char": "i1", "unsigned char": "u1", "short": "i2", "unsigned": "u4", "int": "i4", "long": "i8"}
 FP8 = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
 

@@ -133,7 +133,6 @@ def test_headers_survive_the_macros_of_a_user():
 
 @pytest.mark.parametrize("stand_ins_first", [True, False])
 def test_stand_ins_coexist_with_the_headers_of_nvidia(stand_ins_first):
-    pytest.importorskip("cuda.bindings.nvrtc")
     theirs = PORTABLE + NVIDIA_ONLY
     headers = STAND_INS + theirs if stand_ins_first else theirs + STAND_INS
     source = includes(headers) + FACTS + vector_facts() + RUN_TIME

@@ -92,7 +92,7 @@ __global__ void atomics(int* i, unsigned* u, unsigned long long* l, float* f, do
     const int t = blockIdx.x * blockDim.x + threadIdx.x;
     atomicAdd(i, t), atomicSub(i + 1, 1), atomicMin(i + 2, 5 - t), atomicMin(i + 3, t + 1);
     atomicMax(i + 4, t), atomicOr(u, 1u << t % 20), atomicAnd(u + 1, ~(1u << t % 20)), atomicXor(u + 2, t * 7);
-    atomicInc(u + 3, 99), atomicDec(u + 4, 99), atomicAdd_system(l, 1ull << 33);
+    atomicInc(u + 3, 98), atomicDec(u + 4, 98), atomicAdd_system(l, 1ull << 33);
     atomicMax(l + 1, (unsigned long long)t << 40);
     atomicAdd(f, 0.5f), atomicAdd(d, 0.25);
     for (int old = i[5], seen; (seen = atomicCAS(i + 5, old, old + 2)) != old;) old = seen;
@@ -251,7 +251,7 @@ def test_atomics_across_blocks(device):
     wide, single, double = np.zeros(2, np.uint64), np.zeros(1, np.float32), np.zeros(1)
     program["atomics"](i, u, wide, single, double, grid=250, block=64, device=device)
     assert i.tolist() == [n * (n - 1) // 2, -n, 6 - n, 0, n - 1, 2 * n]
-    assert u.tolist() == [2**20 - 1, 2**32 - 2**20, np.bitwise_xor.reduce(np.arange(n) * 7), 7, 7]
+    assert u.tolist() == [2**20 - 1, 2**32 - 2**20, np.bitwise_xor.reduce(np.arange(n) * 7), (7 + n) % 99, (7 - n) % 99]
     assert (wide.tolist(), single[0], double[0]) == ([n << 33, (n - 1) << 40], n / 2, n / 4)
 
 

@@ -1,75 +1,11 @@
-"""Broken Metal, the strict preprocessor, and what the cache saves."""
-
-import random
+"""Broken Metal, and what the cache saves."""
 
 import pytest
-from test_preprocessor import CASES, DOUBLING, random_program, theirs
 
 import kernelkit as kk
-from kernelkit._lang.includes import Includes
-from kernelkit._lang.metal.preprocessing import MetalPreprocessor
-from kernelkit._lang.source import Source
 
 PRELUDE = "#include <metal_stdlib>\nusing namespace metal;\n"
 KERNEL = "kernel void k(device float* x, constant float* c, constant int& n) {{\n{}\n}}"
-
-
-def ours(text):
-    preprocessor = MetalPreprocessor(Includes([]), {}, {})
-    try:
-        preprocessor.run(Source(text))
-    except kk.CompileError:
-        return None
-    return [token.text for token in preprocessor.tokens]
-
-
-MORE_CASES = {
-    "stack": '#define A 1\n#pragma push_macro("A")\n#undef A\n#define A 2\nA\n#pragma pop_macro("A")\nA',
-    "skipped": "#if 0\n#error no\n#nonsense\n#if (\n#endif\n#elif 1\nyes\n#elif )\n#endif",
-    "no arguments": "#define f() 1\n#define g(a, ...) a\nf() g(2)",
-}
-MALFORMED = [
-    "#if 1",
-    "#endif",
-    "#else",
-    "#if 1\n#else\n#else\n#endif",
-    "#if\n#endif",
-    "#if 1 +\n#endif",
-    "#ifdef\n#endif",
-    "#if 1 / 0\n#endif",
-    "#if 1_0\n#endif",
-    "#if 0o7\n#endif",
-    "#if ''\n#endif",
-    "#error stop",
-    "#nonsense",
-    "#define",
-    "#define 1 2",
-    "#define f(a",
-    "#include",
-    '#include "absent.h"',
-    "#define f(a) a\nf(1, 2)",
-    "#define f(a, b) a\nf(1)",
-    "#define f(a) a\nf(1",
-    "#define c(a, b) a ## b\nc(+, /)",
-    "x /* open",
-    "_Pragma(1)",
-]
-
-
-@pytest.mark.parametrize("text", [*CASES.values(), *MORE_CASES.values()], ids=[*CASES, *MORE_CASES])
-def test_the_preprocessor_agrees_with_the_compiler(text):
-    assert ours(text) == theirs(text) is not None
-
-
-@pytest.mark.parametrize("text", MALFORMED)
-def test_the_preprocessor_refuses_what_the_compiler_does(text):
-    assert ours(text) is theirs(text) is None
-
-
-def test_random_macros_agree_with_the_compiler():
-    generator = random.Random(1)
-    program = "".join(random_program(generator) for _ in range(300))
-    assert [text.replace(" ", "") for text in ours(program)] == [text.replace(" ", "") for text in theirs(program)]
 
 
 BROKEN_LINES = {
@@ -161,7 +97,6 @@ def test_limits(tmp_path):
     (path := tmp_path / "self.metal").write_text('#include "self.metal"\n')
     sources = {
         path: "limit of 200",
-        DOUBLING + "A40": "10 million tokens",
         KERNEL.format("(" * 5000 + ")" * 5000): "limit of 256",
         PRELUDE + KERNEL.format("if (simd_any(n)) " * 5000 + ";"): "nested too deeply",
     }

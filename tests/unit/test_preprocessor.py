@@ -1,4 +1,4 @@
-"""Our preprocessor against the host's, and at the limits."""
+"""Our preprocessors against the host's, and at the limits."""
 
 import random
 import subprocess
@@ -7,6 +7,7 @@ import pytest
 
 import kernelkit as kk
 from kernelkit._lang.includes import Includes
+from kernelkit._lang.metal.preprocessing import MetalPreprocessor
 from kernelkit._lang.preprocessor import Preprocessor
 from kernelkit._lang.source import Source
 from kernelkit._lang.tokens import tokenize
@@ -74,6 +75,65 @@ def test_random_macros_agree_with_the_compiler():
         assert [text.replace(" ", "") for text in ours(program)] == [text.replace(" ", "") for text in theirs(program)]
 
 
+def strict(text):
+    """Metal's preprocessor, which gives None where it refuses."""
+    preprocessor = MetalPreprocessor(Includes([]), {}, {})
+    try:
+        preprocessor.run(Source(text))
+    except kk.CompileError:
+        return None
+    return [token.text for token in preprocessor.tokens]
+
+
+MORE_CASES = {
+    "stack": '#define A 1\n#pragma push_macro("A")\n#undef A\n#define A 2\nA\n#pragma pop_macro("A")\nA',
+    "skipped": "#if 0\n#error no\n#nonsense\n#if (\n#endif\n#elif 1\nyes\n#elif )\n#endif",
+    "no arguments": "#define f() 1\n#define g(a, ...) a\nf() g(2)",
+}
+MALFORMED = [
+    "#if 1",
+    "#endif",
+    "#else",
+    "#if 1\n#else\n#else\n#endif",
+    "#if\n#endif",
+    "#if 1 +\n#endif",
+    "#ifdef\n#endif",
+    "#if 1 / 0\n#endif",
+    "#if 1_0\n#endif",
+    "#if 0o7\n#endif",
+    "#if ''\n#endif",
+    "#error stop",
+    "#nonsense",
+    "#define",
+    "#define 1 2",
+    "#define f(a",
+    "#include",
+    '#include "absent.h"',
+    "#define f(a) a\nf(1, 2)",
+    "#define f(a, b) a\nf(1)",
+    "#define f(a) a\nf(1",
+    "#define c(a, b) a ## b\nc(+, /)",
+    "x /* open",
+    "_Pragma(1)",
+]
+
+
+@pytest.mark.parametrize("text", [*CASES.values(), *MORE_CASES.values()], ids=[*CASES, *MORE_CASES])
+def test_metals_preprocessor_agrees_with_the_compiler(text):
+    assert strict(text) == theirs(text) is not None
+
+
+@pytest.mark.parametrize("text", MALFORMED)
+def test_metals_preprocessor_refuses_what_the_compiler_does(text):
+    assert strict(text) is theirs(text) is None
+
+
+def test_random_macros_in_metal_agree_with_the_compiler():
+    generator = random.Random(1)
+    program = "".join(random_program(generator) for _ in range(300))
+    assert [text.replace(" ", "") for text in strict(program)] == [text.replace(" ", "") for text in theirs(program)]
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -90,6 +150,11 @@ def test_runaway_macros_are_refused(source):
     with pytest.raises(kk.CompileError, match="10 million tokens") as caught:
         kk.kernel(source).compile("sm_90")
     assert caught.value.line == len(source.splitlines())
+
+
+def test_runaway_macros_in_metal_are_refused():
+    with pytest.raises(kk.CompileError, match="10 million tokens"):
+        kk.kernel(DOUBLING + "A40", language="metal").compile("sm_90")
 
 
 def test_deep_nesting_is_refused():

@@ -92,7 +92,7 @@ def test_refusals(text, signature, error, words):
 
 def test_ptx_is_for_nvidia_alone():
     kernel = kk.kernel(PTX, signature=SIGNATURE)
-    assert all(device.kind == "cuda" for device in kernel.devices)
+    assert kernel.devices == [device for device in kk.devices() if device.kind == "cuda"]
     with pytest.raises(kk.UnsupportedError, match="PTX source cannot run on cpu"):
         kernel(2, np.ones(1, "f4"), threads=1)
     with pytest.raises(kk.UnsupportedError, match="specialised"):

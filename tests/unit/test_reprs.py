@@ -34,7 +34,8 @@ def test_arguments():
     x = np.arange(4, dtype=np.float32)
     assert repr(kk.strided(x[::2])) == "kernelkit.strided(array([0., 2.], dtype=float32))"
     assert repr(kk.readonly(kk.asarray(x))) == "<kernelkit read-only view of float32 (4,) on cpu>"
-    assert " object at 0x" not in repr(kk.readonly(x)) + repr(kk.readonly(x))
+    assert repr(kk.readonly(x)) == "<kernelkit read-only view of float32 (4,) on cpu>"
+    assert repr(kk.constant(x)) == "<kernelkit constant float32 (4,)>"
 
 
 def test_times_have_units_and_a_profile_is_a_table():

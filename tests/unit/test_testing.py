@@ -129,8 +129,6 @@ def test_lists_keep_every_bit_of_their_integers():
     for want, words in (([2**63, 1], "1 of 2"), ([[1], [1, 2]], "different lengths")):
         with pytest.raises(AssertionError, match=words):
             assert_exact(got, want)
-    with pytest.raises(kk.ArgumentError, match="finite"):
-        pattern(3, "float32", low=0, high=10**400)
 
 
 def test_complex_parts_are_measured_against_the_modulus():
@@ -224,6 +222,8 @@ def test_pattern_stays_within_bounds_that_the_dtype_lacks(dtype):
     values = pattern(5000, dtype, low=0.1, high=0.7).astype(float)
     assert 0.1 <= values.min() < 0.12 and 0.6 < values.max() <= 0.7
     assert np.isfinite(pattern(100, dtype, low=-1e308, high=1e308).astype(float)).all()
+    with pytest.raises(kk.ArgumentError, match="finite"):
+        pattern(3, dtype, low=0, high=10**400)
 
 
 def test_pattern_of_other_shapes_and_kinds():

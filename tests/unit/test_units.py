@@ -1,7 +1,5 @@
 """Unit expressions and their factors."""
 
-import pickle
-
 import pytest
 
 import kernelkit as kk
@@ -186,8 +184,3 @@ def test_a_unit_is_text():
         conversion_factor(None, "m")
     with pytest.raises(kk.ArgumentError, match="to_unit must be text, not list"):
         conversion_factor("m", ["m"])
-
-
-def test_the_error_is_a_value_error_and_can_cross_processes():
-    error = pickle.loads(pickle.dumps(ValidationError("bad")))
-    assert isinstance(error, kk.Error) and isinstance(error, ValueError) and str(error) == "bad"

@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
+from gates import Gate
 from gates import gate as gate
 from stream_kernels import add, busy, on
 
@@ -35,8 +36,9 @@ def test_the_loop_runs_while_tasks_wait(device, gate):
     assert x.numpy()[0] == 2
 
 
-def test_an_earlier_event_does_not_wait_for_a_later_one_that_was_awaited_first(device, gate):
-    stream, second_gate = kk.Stream(device), type(gate)(device)
+def test_an_earlier_event_does_not_wait_for_a_later_one_that_was_awaited_first(device, gate, request):
+    stream, second_gate = kk.Stream(device), Gate(device)
+    request.addfinalizer(second_gate.open)
 
     async def main():
         gate.block(stream)

@@ -17,11 +17,10 @@ pytestmark = pytest.mark.any_language
 
 
 def test_a_capture_runs_nothing_and_freezes_its_scalars(device):
-    x, terms = kk.zeros(2, "u4", device=device), np.arange(100, dtype="u4")
+    x = kk.zeros(2, "u4", device=device)
     with kk.capture(device) as graph:
-        for term in terms:
+        for term in np.arange(100, dtype="u4"):
             step(x, term, threads=2)
-    terms[:] = 0
     assert not x.numpy().any()
     graph(), graph()
     assert x.numpy().tolist() == [stepped([*range(100)] * 2)] * 2
@@ -157,8 +156,8 @@ def test_other_threads_and_later_tasks_are_not_captured(device):
     assert x.numpy()[0] == 4
 
 
-def test_a_replay_bumps_the_version_of_a_written_tensor():
-    y = pytest.importorskip("torch").zeros(1).int()
+def test_a_replay_bumps_the_version_of_a_written_tensor(torch):
+    y = torch.zeros(1).int()
     with kk.capture("cpu") as graph:
         add(np.ones(1, "i4"), y, threads=1)
     version = y._version

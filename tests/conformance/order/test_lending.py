@@ -84,9 +84,13 @@ def test_a_kk_array_on_the_host_is_read_after_it_has_come_back(device):
 
 def test_a_refused_launch_copies_nothing_back(device, gate):
     stream, x = kk.Stream(device), np.zeros(1, "u4")
+    step(x, 0, threads=1, stream=stream)
+    stream.synchronize()
+    gate.block(stream)
     with pytest.raises(kk.LaunchError):
         step(x, 1, grid=1, block=4096, stream=stream)
     x[0] = 5
+    gate.open()
     stream.synchronize()
     assert x[0] == 5
 

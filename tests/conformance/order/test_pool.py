@@ -1,6 +1,7 @@
 """When memory is used again."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -29,10 +30,10 @@ def test_memory_that_a_stream_still_uses_goes_to_no_other(device, gate):
 
 def test_a_dropped_arrays_memory_goes_to_the_next_of_its_kind_unless_something_has_it(device):
     first = kk.empty((3, 5), "f4", device=device)
-    handle = id(first._place.allocation)
+    allocation = weakref.ref(first._place.allocation)
     del first
     second = kk.zeros((3, 5), "f4", device=device)
-    assert id(second._place.allocation) == handle
+    assert second._place.allocation is allocation()
     assert (second.shape, second.strides, second.dtype, second.device) == ((3, 5), (5, 1), np.float32, device)
     view = kk.readonly(second)
     del second

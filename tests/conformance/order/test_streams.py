@@ -102,8 +102,9 @@ def test_ops_run_on_the_current_stream(device):
     x, weight = pattern((2, 9, 8), "float32"), pattern((8, 3), "float32", seed=1)
     arrays = kk.asarray(x, device), kk.asarray(weight, device)
     want = kk.ops.causal_conv(*arrays)
-    with kk.Stream(device):
+    with kk.Stream(device) as stream:
         got = kk.ops.causal_conv(*arrays)
+        assert got[0]._usage.writer is stream._queue
         assert kk.ops.equal(got[0], want[0])
         assert kk.ops.equal(kk.ops.contiguous(x.T), x.T.copy()) and not kk.ops.equal(x, x + 1)
     assert_exact(got, want)

@@ -83,9 +83,7 @@ def test_a_result_does_not_inherit_the_answer_of_the_trial_before(device, maker)
     assert_exact(tuned(x), 2 * kk.asarray(x).numpy())
 
 
-def test_initialised_arrays_keep_their_values():
-    torch = module("torch")
-
+def test_initialised_arrays_keep_their_values(torch):
     def doubled(x, *, delay):
         given = torch.ones(3)
         torch.empty(3, out=given)
@@ -102,9 +100,7 @@ def test_initialised_arrays_keep_their_values():
     assert statuses(tuned.tune(np.ones(8, "f4"))) == ["ok", "ok"]
 
 
-def test_rivals_that_pytorch_transforms_are_right():
-    torch = module("torch")
-
+def test_rivals_that_pytorch_transforms_are_right(torch):
     def plain(x):
         return torch.empty_like(x).copy_(2 * x)
 
@@ -114,8 +110,8 @@ def test_rivals_that_pytorch_transforms_are_right():
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_other_threads_and_later_code_keep_their_allocators(fails):
-    torch, name_of, elsewhere = module("torch"), np.empty.__self__.get_handler_name, set()
+def test_other_threads_and_later_code_keep_their_allocators(torch, fails):
+    name_of, elsewhere = np.empty.__self__.get_handler_name, set()
 
     def allocators():
         return name_of(), torch.overrides.has_torch_function((torch.ones(1),))

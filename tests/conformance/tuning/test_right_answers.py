@@ -208,8 +208,7 @@ def test_trials_get_arrays_of_the_callers_library(device, library):
     assert_exact(y, 2 * values)
 
 
-def test_a_transposed_tensor_stays_transposed_and_is_written_once(device):
-    torch = pytest.importorskip("torch")
+def test_a_transposed_tensor_stays_transposed_and_is_written_once(torch, device):
     if device.kind == "metal":
         pytest.skip("needs MPS")
     x = torch.arange(12, dtype=torch.bfloat16, device=str(device)).reshape(3, 4).T

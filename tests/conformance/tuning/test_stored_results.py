@@ -121,7 +121,7 @@ def test_a_loser_that_did_not_compile_gets_its_chance_once_it_is_mended(library)
     assert library.tune()[0].best == {"name": "fast"}
 
 
-def test_an_edit_elsewhere_does_not(library):
+def test_an_edit_elsewhere_does_not_make_it_lapse(library):
     library.tune()
     library.edit("shipped.py", "SCALE, calls = 2, []", "\n\nSCALE, calls, other = 2, [], 5")
     assert library.tune()[0].from_cache
@@ -171,10 +171,10 @@ def test_losers_do_not_run_again_where_the_function_names_their_kernels():
 
 def test_processes_that_miss_together_tune_once(library, start_python, no_results):
     script = f"""
-        import sys
+        import os, sys
         sys.path.insert(0, {str(library.folder)!r})
         from shipped import double
-        own = double.tune(*np.ones((2, 4 + int(__import__("os").environ["EXTRA"])), "f4"))
+        own = double.tune(*np.ones((2, 4 + int(os.environ["EXTRA"])), "f4"))
         print(own.from_cache, double.tune(np.ones(2, "f4"), np.ones(2, "f4")).from_cache)
     """
     processes = [start_python(script, EXTRA=str(extra)) for extra in range(3)]
