@@ -144,8 +144,14 @@ def test_like_checks_a_shape_that_it_has_seen_before(library):
     for shape in ((2.0, 3), (2, -3), ([2], 3), ("2", 3)):
         with pytest.raises(kk.ArgumentError, match="shape"):
             kk.empty(shape, "int16", like=like)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
+def test_like_says_when_memory_runs_out(library):
+    module = pytest.importorskip(library)
+    like = module.device_put(np.ones(1), module.devices("cpu")[0]) if library == "jax" else module.ones(1)
     with pytest.raises(kk.OutOfMemoryError):
-        kk.empty((2**30, 2**30), "int16", like=np.ones(1))
+        kk.empty((2**25, 2**25), "int16", like=like)
 
 
 def test_a_lent_view_keeps_its_strides_and_only_its_elements_are_written(device):

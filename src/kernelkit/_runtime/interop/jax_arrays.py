@@ -7,7 +7,7 @@ from kernelkit._runtime import dtypes
 from kernelkit._runtime.interop.adapter import Adapter
 from kernelkit._runtime.interop.dlpack_arrays import ImmutableAdapter
 from kernelkit._runtime.view import View
-from kernelkit.errors import ArgumentError, UnsupportedError
+from kernelkit.errors import ArgumentError, OutOfMemoryError, UnsupportedError
 
 jax: Any = sys.modules["jax"]
 
@@ -36,10 +36,15 @@ class JaxAdapter(ImmutableAdapter):
         if dtypes.is_numpy_only(code) or jax.dtypes.canonicalize_dtype(dtype) != dtype:
             advice = "" if dtypes.is_numpy_only(code) else " unless jax_enable_x64 is set"
             raise ArgumentError(f"JAX has no {dtypes.name_of(code)} arrays{advice}")
-        with jax.ensure_compile_time_eval():  # `like` may be a constant of a function that is being traced
-            # A copy, because JAX may hand out one buffer for equal constants.
-            zeros = jax.numpy.zeros(shape, dtype, device=like.device)
-            return self.fresh((zeros if shape else zeros.copy()).block_until_ready())
+        try:
+            with jax.ensure_compile_time_eval():  # `like` may be a constant of a function that is being traced
+                # A copy, because JAX may hand out one buffer for equal constants.
+                zeros = jax.numpy.zeros(shape, dtype, device=like.device)
+                return self.fresh((zeros if shape else zeros.copy()).block_until_ready())
+        except RuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            raise OutOfMemoryError(str(error)) from None
 
 
 def create() -> Adapter:

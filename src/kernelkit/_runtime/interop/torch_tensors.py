@@ -112,7 +112,8 @@ class TorchAdapter(Adapter):
         except torch.OutOfMemoryError as error:
             raise OutOfMemoryError(str(error)) from None
         except RuntimeError as error:
-            if "out of memory" not in str(error):  # MPS has no class for it
+            # MPS and the CPU have no class for it.
+            if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
                 raise
             raise OutOfMemoryError(str(error)) from None
         except TypeError as error:  # float64, on MPS
