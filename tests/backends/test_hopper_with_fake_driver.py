@@ -4,7 +4,6 @@ import sys
 import textwrap
 
 import pytest
-from test_cuda_with_fake_driver import PRELUDE, driver_folder  # noqa: F401
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Linux")
 
@@ -36,10 +35,8 @@ def python_frames(kernel, *arguments, **options):
 
 
 @pytest.fixture
-def run(run_python, driver_folder):  # noqa: F811
-    return lambda script, **settings: run_python(
-        PRELUDE + HELPERS + textwrap.dedent(script), LD_LIBRARY_PATH=str(driver_folder), **settings
-    )
+def run(run_on_fake_cuda):
+    return lambda script, **settings: run_on_fake_cuda(HELPERS + textwrap.dedent(script), **settings)
 
 
 def test_the_driver_gets_the_axes_fastest_first(run):

@@ -18,6 +18,12 @@ def placed(view, device):
     return kk.Array(device, place, memory._code, Layout(view.shape, view.strides, view.itemsize), memory._flags)
 
 
+def all_memory_of(array, like):
+    """Undoes the cut: the copy that `placed` made of `like`, of which `array` is a view."""
+    layout = Layout(like.shape, like.strides, like.itemsize)
+    return kk.Array(array.device, array._place._replace(offset=0), array._code, layout, array._flags)
+
+
 def converted(arguments, convert):
     """The arguments by name, with `convert` applied to the NumPy arrays among them."""
     return {name: convert(x) if isinstance(x, np.ndarray) else x for name, x in arguments.items()}

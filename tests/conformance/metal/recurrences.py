@@ -24,6 +24,12 @@ def sigmoid(x):
     return np.exp(-softplus(-x))
 
 
+def lattice(shape, dtype, bias, scale, stride, modulus):
+    """The inputs of Ollama's tests."""
+    steps = np.arange(np.prod(shape)) * stride % modulus - modulus // 2
+    return (bias + steps * scale).reshape(shape).astype(dtype)
+
+
 def mamba_token(S, x, dt, A, B, C, D=None, dt_bias=None, dt_limit=(0, np.inf)):
     group = np.arange(len(x)) // (len(x) // len(B))
     step = np.clip(softplus(dt if dt_bias is None else dt + dt_bias), *dt_limit)
@@ -124,3 +130,4 @@ def cut(inputs, index):
 
 
 MAMBA, DELTA, FUSED = LAYERS = [Layer(name) for name in TOKEN]
+every_op = pytest.mark.parametrize("layer", LAYERS, ids=str)

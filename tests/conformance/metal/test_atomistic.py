@@ -118,8 +118,6 @@ def test_arrays_must_share_a_device(device):
     arrays = system()
     with pytest.raises(ValidationError, match=f"pbc must be on cpu, as types is, not {device}"):
         validate_system(**arrays | {"pbc": kk.asarray(arrays["pbc"], device)})
-    with pytest.raises(kk.ArgumentError, match="b must be on cpu"):
-        ops.equal(arrays["pbc"], kk.asarray(arrays["pbc"], device))
 
 
 @pytest.mark.parametrize(("dtype", "index"), [("float32", "int32"), ("float32", "int64"), ("float64", "int32")])

@@ -4,9 +4,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from placing import on, placed, scattered, torch_on
+from recurrences import lattice
 
 import kernelkit as kk
-from kernelkit.ops import _causal_conv, causal_conv
+from kernelkit.ops import _causal_conv, _sequences, causal_conv
 from kernelkit.testing import assert_close, assert_exact, pattern
 
 NAN = float("nan")
@@ -82,10 +83,6 @@ def test_a_known_answer(device):
     assert y.ravel().tolist() == [7891, 8912] and state.ravel().tolist() == [9, 1, 2]
 
 
-def lattice(shape, dtype, scale, stride, modulus):
-    return ((np.arange(np.prod(shape)) * stride % modulus - modulus // 2) * scale).reshape(shape).astype(dtype)
-
-
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
     "shape",
@@ -93,11 +90,11 @@ def lattice(shape, dtype, scale, stride, modulus):
 )
 def test_the_shapes_of_ollama_whose_history_precedes_x_in_one_array(device, shape, dtype):
     batch, tokens, channels, taps = shape
-    joined = lattice((batch, taps - 1 + tokens, channels), dtype, 0.02, 37, 257)
+    joined = lattice((batch, taps - 1 + tokens, channels), dtype, 0, 0.02, 37, 257)
     arguments = {"x": joined[:, taps - 1 :], "state": joined[:, : taps - 1], "activation": "silu"}
-    arguments["weight"] = lattice((channels, taps), dtype, 0.05, 13, 37)
+    arguments["weight"] = lattice((channels, taps), dtype, 0, 0.05, 13, 37)
     check(device, arguments)
-    check(device, arguments | {"bias": lattice(channels, dtype, 0.1, 5, 29)})
+    check(device, arguments | {"bias": lattice(channels, dtype, 0, 0.1, 5, 29)})
 
 
 @pytest.mark.parametrize("channels", [6144, 8192, 10240, 12288])
@@ -283,7 +280,8 @@ def test_no_batch_size_length_or_layout_compiles_again(device):
 
 def test_a_step_in_place_allocates_nothing(device, monkeypatch):
     there = on(device, problem(2, 1) | {"out": np.empty((2, 1, WIDE), np.float32)})
-    monkeypatch.delattr(kk, "empty")
+    for module in (kk, _sequences):
+        monkeypatch.delattr(module, "empty")
     in_use = device.memory().in_use
     results = causal_conv(**there, state_out=there["state"])
     assert device.memory().in_use <= in_use and results == (there["out"], there["state"])

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from placing import placed, scattered, torch_on
+from placing import all_memory_of, placed, scattered, torch_on
 
 import kernelkit as kk
 from kernelkit import ops
@@ -64,6 +64,14 @@ def test_equal_includes_the_shape(device):
     assert ops.equal(ones(), ones()) and ops.equal(ones(*[1, 2] * 5), ones(*[1, 2] * 5))
 
 
+def test_equal_takes_arrays_of_one_device(device):
+    if device.kind == "cpu":
+        pytest.skip("needs a second device")
+    x = np.ones(3, bool)
+    with pytest.raises(kk.ArgumentError, match="b must be on cpu"):
+        ops.equal(x, kk.asarray(x, device))
+
+
 def test_one_answer_does_not_affect_the_next(device):
     a, b = (kk.asarray(np.full(5, value, np.int32), device) for value in (1, 2))
     assert [(ops.equal(a, b), ops.equal(a, a)) for _ in range(150)] == [(False, True)] * 150
@@ -107,8 +115,7 @@ def test_contiguous_writes_only_the_elements_of_out(device):
         turn(want[window])[...] = x
         out = placed(turn(memory[window]), device)
         assert ops.contiguous(kk.asarray(x, device), out=out) is out
-        whole = kk.Array(device, out._place._replace(offset=0), out._code, kk.asarray(memory)._layout, 0)
-        assert_exact(whole, want)
+        assert_exact(all_memory_of(out, memory), want)
 
 
 def test_contiguous_copies_only_if_it_must(device):
@@ -155,7 +162,7 @@ def test_torch_tensors(device):
     assert got.is_contiguous() and got.device == x.device and torch.equal(got, x.T)
     learnt = x.clone().requires_grad_()
     assert ops.equal(learnt, x) and not ops.equal(x, learnt * 2)
-    with pytest.raises(kk.ArgumentError, match="gradient"):
+    with pytest.raises(kk.ArgumentError, match=r"^contiguous: x requires a gradient"):
         ops.contiguous(learnt.T)
 
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
+from metal_kernels import PRELUDE
 
 import kernelkit as kk
 
-HEADER = "#include <metal_stdlib>\nusing namespace metal;\n"
-
 program = kk.program(
-    HEADER
+    PRELUDE
     + """
 #define RELAXED memory_order_relaxed
 
@@ -153,4 +152,4 @@ def test_functions_that_a_type_lacks_are_refused(device, element, function):
     call = f"atomic_{function}_explicit"
     source = f"kernel void f(device atomic<{element}>* x) {{ {call}(x, 1, memory_order_relaxed); }}"
     with pytest.raises(kk.CompileError, match=call):
-        kk.kernel(HEADER + source).compile(device)
+        kk.kernel(PRELUDE + source).compile(device)

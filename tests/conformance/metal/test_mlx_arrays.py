@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 from mlx_calls import DOUBLE, GATHER, INDEX, doubled, on_host, run
+from placing import torch_on
 
 import kernelkit as kk
 
@@ -27,11 +28,10 @@ def place(request, device):
         return lambda x: kk.asarray(x, device)
     if device.kind not in {"torch": ("cpu", "cuda"), "cupy": ("cuda",), "jax": ("cpu", "cuda")}[request.param]:
         pytest.skip(f"{request.param} has no arrays there")
-    library = pytest.importorskip(request.param)
     if request.param == "torch":
-        if device.kind == "cuda" and not library.cuda.is_available():
-            pytest.skip("this PyTorch has no CUDA")
-        return lambda x: library.from_numpy(x).to(str(device))
+        torch, name = torch_on(device)
+        return lambda x: torch.from_numpy(x).to(name)
+    library = pytest.importorskip(request.param)
     if request.param == "cupy":
         return library.asarray
     if device.kind == "cuda" and library.default_backend() == "cpu":

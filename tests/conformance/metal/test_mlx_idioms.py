@@ -3,10 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from metal_kernels import PRELUDE
 
 import kernelkit as kk
-
-PRELUDE = "#include <metal_stdlib>\nusing namespace metal;\n"
 
 
 def test_a_sum_of_bfloats_is_rounded_once(device):

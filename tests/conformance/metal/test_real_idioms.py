@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from metal_kernels import PRELUDE
 from ml_dtypes import bfloat16
 
 import kernelkit as kk
 
-HEADER = "#include <metal_stdlib>\nusing namespace metal;\n"
 OVERLAID = "{ union { struct { scale_t low, high; }; half2 both; }; short count; }"
 
 
@@ -15,7 +15,7 @@ OVERLAID = "{ union { struct { scale_t low, high; }; half2 both; }; short count;
     [f"typedef struct {OVERLAID} Range;", f"struct Range {OVERLAID};", f"typedef struct Tag {OVERLAID} Range;"],
 )
 def test_half_in_an_anonymous_struct(device, definition):
-    kernel = kk.kernel(f"""{HEADER}typedef half scale_t; {definition}
+    kernel = kk.kernel(f"""{PRELUDE}typedef half scale_t; {definition}
     kernel void f(device const void* raw, device float* out) {{
         device const Range& range = *(device const Range*)raw;
         out[0] = range.high - range.low, out[1] = range.both.y, out[2] = range.count, out[3] = sizeof(Range);
@@ -26,7 +26,7 @@ def test_half_in_an_anonymous_struct(device, definition):
 
 
 def test_an_argument_with_vectors_in_an_anonymous_struct(device):
-    kernel = kk.kernel(f"""{HEADER}struct Box {{ int count; struct {{ float2 low, high; }}; }};
+    kernel = kk.kernel(f"""{PRELUDE}struct Box {{ int count; struct {{ float2 low, high; }}; }};
     kernel void f(constant Box& box, device float2* out) {{ *out = (box.high - box.low) * box.count; }}""")
     out = np.zeros(2, np.float32)
     kernel({"count": 2, "low": (1, 2), "high": (4, 8)}, out, threads=1, device=device)
@@ -37,7 +37,7 @@ def test_an_argument_with_vectors_in_an_anonymous_struct(device):
     ("type_", "element", "dtype"), [("bfloat", "x[i]", bfloat16), ("half4", "x[0][i]", np.float16)]
 )
 def test_a_choice_between_a_narrow_float_and_zero(device, type_, element, dtype):
-    kernel = kk.kernel(f"""{HEADER}
+    kernel = kk.kernel(f"""{PRELUDE}
     kernel void f(device const {type_}* x, device float* out, uint i [[thread_position_in_grid]]) {{
         out[i] = i < 3 ? {element} : 0;
     }}""")
@@ -48,7 +48,7 @@ def test_a_choice_between_a_narrow_float_and_zero(device, type_, element, dtype)
 
 @pytest.mark.parametrize("writer", [0, 31])
 def test_one_lane_writes_between_two_reads_by_all(device, writer):
-    kernel = kk.kernel(f"""{HEADER}
+    kernel = kk.kernel(f"""{PRELUDE}
     kernel void f(device int2* out, constant uint& writer, uint lane [[thread_index_in_simdgroup]]) {{
         threadgroup int cells[32];
         cells[lane] = lane;
@@ -62,7 +62,7 @@ def test_one_lane_writes_between_two_reads_by_all(device, writer):
     assert out.tolist() == [[5, 100]] * 32
 
 
-unaligned = kk.kernel(f"""{HEADER}struct Record {{ ushort tag; uchar bytes[4]; }};
+unaligned = kk.kernel(f"""{PRELUDE}struct Record {{ ushort tag; uchar bytes[4]; }};
 kernel void unaligned(device const Record* records, device uint2* out, uint i [[thread_position_in_grid]]) {{
     device const Record* own = records + i;
     const uint word = *((device const uint*)own->bytes);

@@ -4,15 +4,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 from placing import on, placed, scattered
-from recurrences import DELTA, FUSED, LAYERS, MAMBA, Layer, by_token, cut, sigmoid, softplus
+from recurrences import DELTA, FUSED, LAYERS, MAMBA, Layer, by_token, cut, every_op, lattice, sigmoid, softplus
 from recurrences import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 
 import kernelkit as kk
 from kernelkit import ops
 from kernelkit.ops import _scans
-from kernelkit.testing import assert_close, assert_exact, pattern
-
-every_op = pytest.mark.parametrize("layer", LAYERS, ids=str)
+from kernelkit.testing import assert_close, assert_exact
 
 
 def check(layer, device, inputs, state):
@@ -51,11 +49,6 @@ def test_real_models(device, layer):
 )
 def test_sizes_that_divide_by_nothing(device, layer):
     check(layer, device, layer.inputs(3, 70), layer.state(3))
-
-
-def lattice(shape, dtype, bias, scale, stride, modulus):
-    steps = np.arange(np.prod(shape)) * stride % modulus - modulus // 2
-    return (bias + steps * scale).reshape(shape).astype(dtype)
 
 
 @pytest.mark.parametrize("sizes", [(16, 32, 128, 128), (4, 8, 32, 64)], ids=str)
@@ -273,34 +266,6 @@ def test_the_form_for_gpus_keeps_its_state_in_registers(layer, is_plain, monkeyp
     state = layer.state(1) if is_plain else scattered(layer.state(1), 0)
     layer.op(**layer.inputs(1, 1), state=state, all_states=not is_plain)
     assert [(each.local_bytes, each.shared_bytes) for each in compiled] == [(0, 0)]
-
-
-ACTIVATIONS = {
-    "metal": "kernel void f(const device float* x, device float* y, uint i [[thread_position_in_grid]]) {",
-    "cuda": "__global__ void f(const float* x, float* y) { int i = blockIdx.x;",
-}
-
-
-@pytest.mark.parametrize("language", ACTIVATIONS)
-def test_the_activations_of_the_header(device, language):
-    if (language, device.kind) == ("cuda", "metal"):
-        pytest.skip("Apple GPUs take no CUDA source")
-    body = "".join(
-        f"y[3 * i + {n}] = kernelkit::{name}(x[i]);" for n, name in enumerate(["sigmoid", "softplus", "silu"])
-    )
-    kernel = kk.kernel(f"#include <kernelkit/math.h>\n{ACTIVATIONS[language]} {body} }}", language=language)
-
-    def apply(x):
-        y = kk.empty((len(x), 3), "float32", device=device)
-        kernel(kk.asarray(x, device), y, grid=len(x), block=1)
-        return y
-
-    x = np.concatenate([pattern(2000, "float32", low=-limit, high=limit) for limit in (1e-3, 2, 85)])
-    wide = x.astype(float)
-    assert_close(apply(x), np.stack([sigmoid(wide), softplus(wide), wide * sigmoid(wide)], 1), rtol=6e-7)
-    x = np.array([-np.inf, -3e38, -200, 200, 3e38, np.inf, np.nan], np.float32)
-    want = [[0, 0, 0]] * 3 + [[1, each, each] for each in x[3:6]] + [[np.nan] * 3]
-    assert_close(apply(x), np.array(want, np.float32), ulps=0)
 
 
 @pytest.mark.gpu

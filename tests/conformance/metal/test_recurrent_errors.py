@@ -5,13 +5,11 @@ import re
 import numpy as np
 import pytest
 from placing import on, torch_on
-from recurrences import DELTA, FUSED, LAYERS, MAMBA
+from recurrences import DELTA, FUSED, MAMBA, every_op
 from recurrences import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 
 import kernelkit as kk
 from kernelkit.testing import assert_exact
-
-every_op = pytest.mark.parametrize("layer", LAYERS, ids=str)
 
 
 def zeros(*shape, dtype=np.float32):
@@ -154,9 +152,3 @@ def test_mlx_never_gets_a_gradient_of_zero():
         with pytest.raises(kk.UnsupportedError, match=f"{op} is forward-only"):
             mx.grad(lambda value, function=function: function(value).sum())(at)
     assert mx.grad(lambda value: value.sum() * kk.ops.equal(value, weight))(weight).tolist() == [[1, 1]] * 4
-
-
-def test_contiguous_names_the_tensor_that_needs_a_gradient():
-    x = pytest.importorskip("torch").ones(2, 3, requires_grad=True)
-    with pytest.raises(kk.ArgumentError, match=r"^contiguous: x requires a gradient"):
-        kk.ops.contiguous(x.T)

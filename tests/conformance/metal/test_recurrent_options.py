@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from placing import converted, on, placed, scattered, torch_on
-from recurrences import LAYERS, MAMBA, by_token, cut
+from placing import all_memory_of, converted, on, placed, scattered, torch_on
+from recurrences import MAMBA, by_token, cut, every_op
 from recurrences import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 
 import kernelkit as kk
+from kernelkit.ops import _sequences
 from kernelkit.testing import assert_close, assert_exact
 
-every_op = pytest.mark.parametrize("layer", LAYERS, ids=str)
 every_width = pytest.mark.parametrize("integer", [np.int32, np.int64])
 
 
@@ -148,17 +148,12 @@ def test_bad_boundaries_stay_inside_the_arrays(device, layer, boundaries):
         assert_exact(all_memory_of(view, whole), whole)
 
 
-def all_memory_of(view, like):
-    whole = placed(like, view.device)
-    return kk.Array(view.device, view._place._replace(offset=0), view._code, whole._layout, view._flags)
-
-
 @every_op
 def test_a_step_with_out_and_a_state_in_place_allocates_nothing(device, layer, monkeypatch):
     arguments = on(device, layer.inputs(2, 1) | {"state": layer.state(2), "out": np.zeros((2, 1, 6, 5), np.float32)})
     want = layer.run(device, layer.inputs(2, 1), state=layer.state(2))
-    for name in ("empty", "zeros"):
-        monkeypatch.delattr(kk, name)
+    for module, name in ((kk, "empty"), (kk, "zeros"), (_sequences, "empty")):
+        monkeypatch.delattr(module, name)
     before = device.memory().in_use
     results = layer.op(**arguments, state_out=arguments["state"])
     assert device.memory().in_use <= before

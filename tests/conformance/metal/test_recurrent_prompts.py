@@ -133,13 +133,14 @@ def test_any_strides_give_the_same_bits(device, layer, placing, launches):
 
 
 @both_rules
-def test_however_a_state_is_divided_the_bits_are_the_same(device, layer, monkeypatch):
+def test_however_a_state_is_divided_the_bits_are_the_same(device, layer, monkeypatch, launches):
     inputs, state, results = layer.inputs(1, 170), layer.state(1), []
     for division in [(16, 1), (32, 2), (16, 7)]:
         monkeypatch.setattr(_chunked, "divide", lambda *_, division=division: division)
         _calls.forget_plans()
         results.append(layer.run(device, inputs, state=state))
-        assert_exact(results[-1], results[0])
+    assert [plan._rows for plan in launches] == [16, 32, 16]
+    assert_exact(results[1:], results[:1] * 2)
 
 
 @pytest.fixture

@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+from metal_kernels import PRELUDE
 from ml_dtypes import bfloat16
 
 import kernelkit as kk
 
-HEADER = "#include <metal_stdlib>\nusing namespace metal;\n"
 TYPES = [np.float32, np.float16, bfloat16]
 
 program = kk.program(
-    HEADER
+    PRELUDE
     + """
 template <typename T>
 kernel void constructors(device T* out) {
@@ -65,7 +65,7 @@ kernel void lockstep(device float* out, uint lane [[thread_index_in_simdgroup]])
 
 # Apart from the rest, since a kernel that can reach `thread_elements` holds its matrices in another layout.
 by_elements = kk.kernel(
-    HEADER
+    PRELUDE
     + """
 template <typename T>
 kernel void by_elements(device const T* a, device const vec<T, 2>* b, device float2* out, device T* stored,
@@ -176,4 +176,4 @@ def test_which_products_use_tensor_cores(element, target, has_tensor_cores):
 
 def test_other_sizes_are_refused(device):
     with pytest.raises(kk.CompileError, match="8 columns and 8 rows"):
-        kk.kernel(HEADER + "kernel void f() { simdgroup_matrix<float, 16, 16> m; }").compile(device)
+        kk.kernel(PRELUDE + "kernel void f() { simdgroup_matrix<float, 16, 16> m; }").compile(device)
