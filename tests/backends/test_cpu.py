@@ -224,9 +224,10 @@ def test_dropped_kernels_are_unloaded():
         pytest.skip("needs /proc")
     before = loaded()
     for _ in range(20):
-        kk.kernel("__global__ void f(int* x) { __shared__ int s; s = 1; __syncthreads(); *x = s; }")(
-            np.zeros(1, "i4"), threads=1
-        )
+        kernel = kk.kernel("__global__ void f(int* x) { __shared__ int s; s = 1; __syncthreads(); *x = s; }")
+        kernel(np.zeros(1, "i4"), threads=1)
+        assert loaded() > 0
+        del kernel
     assert loaded() <= before
 
 

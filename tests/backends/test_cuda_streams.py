@@ -86,7 +86,7 @@ def test_ops_and_our_graphs_inside_pytorchs_capture(torch):
 
 
 def test_bench_counts_pytorchs_work(torch):
-    assert kk.bench(lambda: torch.cuda._sleep(1000)).min > 0
+    assert kk.bench(lambda: torch.cuda._sleep(5_000_000)).min > 1e-3  # no clock runs at 5 GHz
 
 
 def test_a_fault_reaches_every_waiter(run_python):

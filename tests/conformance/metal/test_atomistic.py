@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from dense import needs
 from placing import placed, scattered, torch_on
 
 import kernelkit as kk
@@ -53,11 +54,6 @@ def verdict(check, arrays, device):
 def poisoned(arrays):
     """Views, among values that would fail any check."""
     return {name: scattered(x, {"f": np.nan, "i": -99, "b": True}[x.dtype.kind]) for name, x in arrays.items()}
-
-
-def need(dtype, device):
-    if dtype == "float64" and not device.supports("float64"):
-        pytest.skip("the device has no float64")
 
 
 @reals
@@ -122,7 +118,7 @@ def test_arrays_must_share_a_device(device):
 
 @pytest.mark.parametrize(("dtype", "index"), [("float32", "int32"), ("float32", "int64"), ("float64", "int32")])
 def test_the_lowest_bad_pair_is_named(device, dtype, index):
-    need(dtype, device)
+    needs(device, dtype)
     arrays, far = pair_list(dtype, index=index), np.iinfo(index).max // 2 + 2
     assert verdict(validate_pairs, arrays, device) is None
     assert verdict(validate_pairs, poisoned(arrays), device) is None
@@ -141,7 +137,7 @@ def test_the_lowest_bad_pair_is_named(device, dtype, index):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-6)])
 def test_the_tolerance_is_a_distance(device, dtype, tolerance):
-    need(dtype, device)
+    needs(device, dtype)
     arrays = pair_list(dtype)
     arrays["vectors"] += 0.5 * tolerance  # 0.87 of it in all
     assert verdict(validate_pairs, arrays, device) is None
@@ -167,7 +163,7 @@ def test_no_pairs_and_no_atoms(device):
 
 @reals
 def test_long_lists_take_several_launches(device, dtype, monkeypatch):
-    need(dtype, device)
+    needs(device, dtype)
     monkeypatch.setattr(_rows, "_ROWS_IN_LAUNCH", 300)
     arrays = pair_list(dtype)
     assert verdict(validate_pairs, arrays, device) is None
@@ -219,7 +215,7 @@ def test_threads_get_their_own_answers(device):
 
 @reals
 def test_convert_gives_the_bits_of_one_multiplication(device, dtype):
-    need(dtype, device)
+    needs(device, dtype)
     x = pattern((37, 3), dtype, low=-50, high=50)
     x[0] = -0.0, np.inf, -np.inf
     for view in (x, x.ravel()[1:], scattered(x, np.nan), x[1, 1, ...], x[:0]):

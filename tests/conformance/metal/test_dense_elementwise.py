@@ -8,15 +8,12 @@ from dense import FLOATS, SPECIAL, needs, random_shape, rearranged, rounded, val
 from dense import also_compiled_by_nvrtc as also_compiled_by_nvrtc
 from dense import run as run
 from placing import placed
+from recurrences import sigmoid
 
 import kernelkit as kk
 from kernelkit import ops
 from kernelkit.ops import _strided
 from kernelkit.testing import assert_close, assert_exact
-
-
-def sigmoid(x):
-    return np.exp(-np.logaddexp(0, -x))
 
 
 def silu(x):

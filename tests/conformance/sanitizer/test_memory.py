@@ -119,7 +119,8 @@ def test_bare_pointers():
     x, y = np.arange(4, dtype="i4"), np.zeros(4, "i4")
     copy(kk.Pointer(x.ctypes.data), y, 0, grid=1, block=4)
     assert_exact(y, x)
-    assert "writes y[4]" in str(fault_of(copy, kk.Pointer(np.zeros(8, "i4").ctypes.data), y, 0, threads=5))
+    longer = np.zeros(8, "i4")
+    assert "writes y[4]" in str(fault_of(copy, kk.Pointer(longer.ctypes.data), y, 0, threads=5))
     assert "the length of x is 3" in str(fault_of(copy, kk.Pointer(x.ctypes.data, nbytes=12), y, 0, threads=4))
 
 
