@@ -154,6 +154,17 @@ def test_like_says_when_memory_runs_out(library):
         kk.empty((2**25, 2**25), "int16", like=like)
 
 
+def test_a_jax_array_is_not_made_on_the_default_device_first(run_python):
+    pytest.importorskip("jax")
+    script = """
+        import jax
+        like = jax.device_put(np.ones(1), jax.devices("cpu")[1])
+        with jax.transfer_guard_device_to_device("disallow_explicit"):
+            print(kk.zeros((3, 4), "float32", like=like).device.id)
+    """
+    assert run_python(script, XLA_FLAGS="--xla_force_host_platform_device_count=2", JAX_PLATFORMS="cpu") == "1\n"
+
+
 def test_a_lent_view_keeps_its_strides_and_only_its_elements_are_written(device):
     x = np.zeros(8, np.float32)
     program["fill"](kk.strided(x[6::-3]), -3, 5, grid=1, block=3, device=device)

@@ -37,12 +37,13 @@ class JaxAdapter(ImmutableAdapter):
             advice = "" if dtypes.is_numpy_only(code) else " unless jax_enable_x64 is set"
             raise ArgumentError(f"JAX has no {dtypes.name_of(code)} arrays{advice}")
         try:
-            with jax.ensure_compile_time_eval():  # `like` may be a constant of a function that is being traced
+            # `like` may be a constant of a function that is being traced. JAX fills on its default device, and copies.
+            with jax.ensure_compile_time_eval(), jax.default_device(next(iter(like.devices()))):
                 # A copy, because JAX may hand out one buffer for equal constants.
                 zeros = jax.numpy.zeros(shape, dtype, device=like.device)
                 return self.fresh((zeros if shape else zeros.copy()).block_until_ready())
-        except RuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error):
+        except (RuntimeError, MemoryError) as error:
+            if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
                 raise
             raise OutOfMemoryError(str(error)) from None
 
