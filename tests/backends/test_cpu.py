@@ -280,6 +280,24 @@ def test_other_compilers(command, monkeypatch):
         theirs["check"](np.zeros(4, np.int32), 0, grid=100, block=32)
 
 
+@pytest.mark.parametrize("command", ["", *other_compilers()], ids=lambda command: Path(command).name)
+@pytest.mark.parametrize(
+    "use", ["y[i] = late ? other : 0;", "int part = 0; if (late) part = other / odd; y[i] = part;"]
+)
+def test_the_sanitizer_sees_a_read_that_only_one_late_block_uses(command, use, monkeypatch):
+    if command:
+        monkeypatch.setenv("KERNELKIT_CXX", command)
+    kernel = kk.kernel(f"""__global__ void run(int* y, int odd) {{
+        __shared__ int tile[64];
+        const int t = threadIdx.x, i = blockIdx.x * 64 + t, late = blockIdx.x == odd;
+        tile[t] = i;
+        const int other = tile[t ^ 1];
+        {use}
+    }}""")
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match="race"):
+        kernel(np.zeros(512 * 64, np.int32), 400, grid=512, block=64)
+
+
 def test_a_missing_compiler_says_what_to_install(run_python):
     script = """
         import sys

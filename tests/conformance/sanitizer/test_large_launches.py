@@ -49,6 +49,10 @@ def launch(kernel, odd, x=None):
         ("if (!late || t) tile[t] = x[i]; __syncthreads(); y[i] = tile[63 - t];", "uninitialized"),
         (f"float sum = 0; for (int k = 0; k < 99; ++k) {{ {SUMMING} }} y[i + late] = sum;", "race"),
         ("y[i] = *(x + i + late * 32768);", "out-of-bounds"),
+        ("const int far = 32768; y[i] = x[i + (late) * (far)];", "out-of-bounds"),
+        ("y[i] = x[i + ((late * odd)) * 128];", "out-of-bounds"),
+        ("typedef long Wide; y[i] = (Wide)*(x + i + late * 32768);", "out-of-bounds"),
+        ("if (odd) *(y + i + late * 32768) = 1;", "out-of-bounds"),
         ("const int* p = &x[i + late * 32768]; y[i] = 2 * *p++;", "out-of-bounds"),
         ("y[i] = x[i] + ((const int2*)x + late * 32768)->x;", "out-of-bounds"),
         ("y[i] = (*(const int4*)&x[4 * t + 2 * late]).x;", "misaligned"),
@@ -139,6 +143,71 @@ def test_a_method_of_an_element_that_writes_only_in_a_late_block(cell, use):
     kernel = kk.kernel(f"struct Cell {{ int most; {cell}{HEAD}((Cell*)y)[i]{use}; tile[t] = y[i ^ 1];}}")
     with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"(?s)race.*block \(400, 0, 0\)"):
         launch(kernel, odd=400)
+
+
+RAISE = "if (to) most = to;"
+KEEP = "__device__ static void raise(Most most, int to) { if (to) most = to; }"
+
+
+@pytest.mark.parametrize(
+    ("before", "use"),
+    [
+        (f"__device__ void raise(int& most, int to) {{ {RAISE} }}", "raise(y[i], late);"),
+        (f"__device__ auto raise(int to, int &most) noexcept -> void {{ {RAISE} }}", "raise(late, y[i]);"),
+        (f"__device__ void raise(int& __restrict__ most, int to) {{ {RAISE} }}", "raise(y[i], late);"),
+        (f"template <class T> __device__ void raise(T&& most, int to) {{ {RAISE} }}", "raise(y[i], late);"),
+        (
+            "template <class... T> __device__ void raise(int to, T&... all) { to && ((all = 1), ...); }",
+            "raise(late, y[i]);",
+        ),
+        ("__device__ void raise(int& most, int to) { for (int k = 0; k < to; ++k) most = 1; }", "raise(y[i], late);"),
+        (
+            f"struct Raise {{ int a, b; __device__ Raise(int& most, int to) : a{{1}}, b{{2}} {{ {RAISE} }} }};",
+            "Raise(y[i], late);",
+        ),
+        ("", f"auto raise = [](int& most, int to) {{ {RAISE} }}; raise(y[i], late);"),
+        ("", f"auto raise = [](int& most, int to) {{ {RAISE} }}, same = raise; same(y[i], late);"),
+        (f"typedef int& Most; {KEEP}", "raise(y[i], late);"),
+        (f"using Most = int&; {KEEP}", "raise(y[i], late);"),
+        (f"template <class Most, int> {KEEP}", "raise<int&, 1>(y[i], late);"),
+        ("struct Kept { int& most; };", "Kept kept{y[i]}; if (late) kept.most = 1;"),
+        ("class Kept { public: int to, &most; };", "Kept kept{1, y[i]}; if (late) kept.most = 1;"),
+        ("class Kept { public: int& most; };", "Kept kept{y[i]}; if (late) kept.most = 1;"),
+        ("", "decltype(auto) most = y[i]; if (late) most = 1;"),
+        ("", "int some; decltype((some)) most = y[i]; if (late) most = 1;"),
+        (
+            "#include <cuda/std/array>\n",
+            "cuda::std::array<int, 1>::reference most = y[i]; if (late) most = 1;",
+        ),
+    ],
+)
+def test_a_reference_that_is_written_only_in_a_late_block(before, use):
+    kernel = kk.kernel(f"{before}{HEAD}{use} tile[t] = y[i ^ 1];}}")
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"(?s)race.*block \(400, 0, 0\)"):
+        launch(kernel, odd=400)
+
+
+def test_a_reference_that_is_read_only_in_a_late_block():
+    pick = "__device__ __noinline__ int pick(const int& far, int wanted) { return wanted ? far : 0; }"
+    kernel = kk.kernel(f"{pick}{HEAD}y[i] = pick(x[t + 40000], late);}}")
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"reads .*x\[400\d\d\]"):
+        launch(kernel, odd=400)
+
+
+@pytest.mark.parametrize(
+    ("before", "use"),
+    [
+        ("__device__ void add(int& sum, const int& part) { sum += part; }", "if (odd) add(y[i], x[i]);"),
+        ("", "const int all = -1; if (i & all) { y[i] = odd < 0 ? max(x[i], t & all) : i & all; }"),
+        ("__device__ int both(int a, int b) { if (a) { return a & b; } return 0; }", "y[i] = both(x[i], odd);"),
+        ("", "const int all = -1, two[] = {i & all, t}; decltype(i) same = i && all ? i : 0; y[i] = same;"),
+    ],
+)
+def test_references_that_meet_no_branch_and_other_ampersands_are_rehearsed(before, use):
+    kernel = kk.kernel(f"{before}{HEAD}{use}}}")
+    with kk.sanitize():
+        assert_exact(launch(kernel, odd=-1), np.arange(COUNT, dtype="i4"))
+    assert replayed_blocks(kernel) > BLOCKS // 2
 
 
 def test_static_methods_may_branch():

@@ -26,6 +26,8 @@ _GCC_FLAGS = [
     *("-fno-tree-loop-im", "-fno-hoist-adjacent-loads", "-fno-tree-cselim"),
     # And these would give two accesses one line.
     *("-fno-crossjumping", "-fno-tree-tail-merge", "-fno-code-hoisting", "-fno-ipa-icf"),
+    # A read that moves under a branch is made by some blocks only, which a rehearsal would not show.
+    "-fno-tree-sink",
 ]
 _CLANG_FLAGS = [
     "-gline-tables-only",
@@ -33,6 +35,7 @@ _CLANG_FLAGS = [
     *("-Xclang", "-fsanitize=array-bounds,alignment", "-Xclang", "-fsanitize-recover=array-bounds,alignment"),
     *("-mllvm", "-tsan-instrument-read-before-write", "-mllvm", "-enable-tail-merge=false"),
     *("-mllvm", "-simplifycfg-sink-common=false", "-mllvm", "-simplifycfg-hoist-common=false"),
+    *("-mllvm", "-instcombine-code-sinking=false", "-mllvm", "-unswitch-threshold=0"),
     # Its `flatten` goes one call deep, and a local array that a call can reach gets a hook for each access.
     *("-mllvm", "-inline-threshold=10000", "-mllvm", "-inlinehint-threshold=10000"),
 ]

@@ -10,10 +10,11 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from kernelkit._backends.cpu.indirection import hides_an_access
 from kernelkit._backends.cpu.subscripts import start_of_operand, touches_memory_otherwise
+from kernelkit._backends.cpu.watched_source import declared_names, statement_around
 from kernelkit._lang.syntax import Syntax
 from kernelkit._lang.tokens import is_name
 from kernelkit._lang.uses import STEPS
@@ -26,7 +27,7 @@ _ATOMIC_UPDATE = re.compile(
 )
 _ATOMIC_TYPE = re.compile(r"atomic(_(u?int|float|ulong))?")
 _LITERAL = re.compile(r"""\d.*|.*["']|true|false""")
-_BRANCHES = {"if", "switch", "for", "while", "?", "&&", "||"}
+_BEFORE_A_TYPE = {"typename", "class", "struct", "const", "volatile"}
 # These let a variable read what was stored in an array.
 _ALIASING = {"union", "this", "__builtin_bit_cast"}
 
@@ -84,9 +85,30 @@ def _addressed_subscript(syntax: Syntax, operand: range) -> int:
     return syntax.enclosing(last)
 
 
+def _declares_a_variable(syntax: Syntax, index: int) -> bool:
+    texts, statement = syntax.texts, statement_around(syntax, index)
+    if texts[statement.start] in ("typedef", "using") or texts[index - 1] in _BEFORE_A_TYPE:
+        return False
+    is_parameter = texts[index - 1].isidentifier() and texts[index + 1] in ("=", ",", ")")
+    return is_parameter or index in declared_names(syntax, statement)
+
+
+def _is_a_factor(syntax: Syntax, opening: int) -> bool:
+    """Whether a bracket is no cast, since it ends with a variable, and no condition either."""
+    texts = syntax.texts
+    if texts[opening - 1].isidentifier() and texts[opening - 1] != "return":
+        return False
+    name = next(text for text in reversed(texts[opening : syntax.closing(opening)]) if text != ")")
+    return is_name(name) and any(
+        texts[index] == name and _declares_a_variable(syntax, index) for index in range(opening)
+    )
+
+
 def _change_at(syntax: Syntax, index: int) -> Change | None:
     """For a token that reaches memory and is no subscript. `&` has been dealt with."""
     texts, text, itself = syntax.texts, syntax.texts[index], range(index, index + 1)
+    if text == "*" and texts[index - 1] == ")" and _is_a_factor(syntax, opening := syntax.enclosing(index - 1)):
+        return Change(range(opening, index), "(", ")")  # which no type can stand in
     if text == "*":
         return Change(range(index, _end_of_operand(syntax, index + 1)), f"({_NAMESPACE}site<{{}}> | ", ")[0]", itself)
     if text == "->" and (start := start_of_operand(syntax, index)) is not None:
@@ -101,34 +123,11 @@ def _change_at(syntax: Syntax, index: int) -> Change | None:
     raise Unsuitable
 
 
-def _is_in_method(syntax: Syntax, index: int) -> bool:
-    """Of a class, or defined with a qualified name. A static one has no members to reach."""
-    texts, is_in_function = syntax.texts, False
-    while (index := syntax.enclosing(index)) >= 0:
-        if texts[index] != "{":
-            continue
-        start = index
-        while texts[start - 1] not in (";", "{", "}", ""):
-            start = syntax.enclosing(start - 1) if texts[start - 1] == ")" else start - 1
-        head = [texts[each] for each in syntax.walk_declaration(range(start, index))]
-        if "(" not in head:
-            if is_in_function and not {"struct", "class"}.isdisjoint(head):
-                return True
-        elif "::" in head[: head.index("(")][-2:] or ("::", "operator") in pairwise(head):
-            return True
-        else:
-            is_in_function = "static" not in head
-    return False
-
-
 def changes_for(syntax: Syntax, tokens: set[int]) -> Iterator[Change]:
     """Raises Unsuitable."""
     texts, addressed = syntax.texts, set[int]()
     for index in sorted(tokens):
-        if texts[index] in _ALIASING:
-            raise Unsuitable
-        # An element's method reaches its members without a subscript, so what it touches must not vary.
-        if texts[index] in _BRANCHES and _is_in_method(syntax, index):
+        if texts[index] in _ALIASING or hides_an_access(syntax, index):
             raise Unsuitable
         if texts[index] == "[":
             if texts[index - 1] in ("auto", "}", *STEPS) or _LITERAL.fullmatch(texts[index - 1]):
