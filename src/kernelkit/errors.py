@@ -51,6 +51,7 @@ class KernelFault(Error):
         message: str,
         *,
         kind: str = "device",
+        file: str | None = None,
         line: int | None = None,
         block: tuple[int, int, int] | None = None,
         thread: tuple[int, int, int] | None = None,
@@ -58,6 +59,7 @@ class KernelFault(Error):
     ) -> None:
         super().__init__(message)
         self.kind = kind
+        self.file = file
         self.line = line
         self.block = block
         self.thread = thread

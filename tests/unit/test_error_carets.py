@@ -82,3 +82,11 @@ def test_clangs_caret_may_stand_in_a_range():
 def test_wide_and_control_characters():
     assert quote("\x1b[2J 漢e\u0301 x", 9) == "\n    ?[2J 漢e\u0301 x\n    " + " " * 9 + "^"
     assert quote("  ", 1) == ""
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+@pytest.mark.parametrize("language", HEADS)
+@pytest.mark.parametrize("directive", ["#line 1", "#line 100", '#line 7 "generated.cu"', '# 7 "generated.cu"'])
+def test_line_directives_do_not_move_the_place(directive, language, target):
+    error = error_of(f"{directive}\n{HEADS[language]}\nx[0] = missing;\n}}", target)
+    assert (error.file, error.line, error.text) == ("<source>", 3, "x[0] = missing;")

@@ -45,6 +45,7 @@ class Preprocessor:
         """The `given` macros are the caller's: a `#define` in the source does not replace them."""
         self.tokens: list[Token] = []
         self.sites: list[Token] = []  # the token itself, or the name of the macro call that produced it
+        self.renumberings: list[list[Token]] = []  # `#line`, with which errors would quote the wrong text
         self.overruled: list[list[Token]] = []  # the directives that would have replaced a given macro
         self.computed_includes: dict[Token, tuple[list[Token], set[Source | HeaderName]]] = {}
         self.system_headers: set[str] = set()
@@ -90,6 +91,8 @@ class Preprocessor:
         """Of what is malformed."""
 
     def _obey(self, directive: str, line: list[Token], depth: int) -> None:
+        if directive == "line" or directive.isdigit():
+            self.renumberings.append(line)
         if len(line) < 3:
             return
         if directive == "pragma" and line[2].text == "once":

@@ -240,4 +240,14 @@ def test_a_metal_kernel_of_mlx_counts_lines_as_its_user_does():
     geometry = {"grid": (1, 1, 1), "threadgroup": (1, 1, 1)}
     with pytest.raises(kk.KernelFault, match=r"<source of mine>:2: .* reads x\[8\]") as caught:
         kernel(inputs=[np.ones(8, "f4")], output_shapes=[(1,)], output_dtypes=[np.float32], **geometry)
-    assert caught.value.line == 2
+    assert (caught.value.file, caught.value.line) == ("<source of mine>", 2)
+
+
+@pytest.mark.parametrize("directive", ["", "#line 100", '#line 1 "generated.cu"'])
+def test_a_fault_in_a_header_names_its_file_and_line(directive, tmp_path):
+    header = tmp_path / "store.h"
+    header.write_text(f"{directive}\n__device__ void store(int* x) {{\n    x[threadIdx.x] = 1;\n}}\n")
+    kernel = kk.kernel('#include "store.h"\n__global__ void f(int* x) { store(x); }', include_dirs=[tmp_path])
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"store\.h:3: .*\n +x\[threadIdx\.x\] = 1;") as caught:
+        kernel(np.zeros(4, np.int32), grid=1, block=5)
+    assert (caught.value.file, caught.value.line) == (str(header), 3)

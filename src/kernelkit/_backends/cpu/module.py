@@ -90,16 +90,12 @@ class CpuModule(base.Module):
             )
             place = next(iter(lines_at(pc)), None) if pc else (file, line) if line else None
             who = f"thread {thread} of block {block}" if thread else f"a thread of block {block}"
-            where = (
-                f" at {files.get(place[0], place[0])}:{place[1]}"
-                if place
-                else "; debug=True gives the line"
-                if pc
-                else ""
-            )
-            return KernelFault(
-                f"{name}: {who} {what}{where}", kind=kind, line=place[1] if place else None, block=block, thread=thread
-            )
+            if not place:
+                hint = "; debug=True gives the line" * bool(pc)
+                return KernelFault(f"{name}: {who} {what}{hint}", kind=kind, block=block, thread=thread)
+            file, line = files.get(place[0], place[0]), place[1]
+            message = f"{name}: {who} {what} at {file}:{line}"
+            return KernelFault(message, kind=kind, file=file, line=line, block=block, thread=thread)
 
         mode = getattr(_native.CpuMode, kernel.details["mode"])
         native = _native.CpuFunction(self, self.address("__kk_prepare"), entry, mode, describe)

@@ -153,6 +153,6 @@ def fault_for(finding: Finding, kernel: str, unit: Unit, arrays: Sequence[Array]
         return UnsupportedError(f"{kernel}: the sanitizer can follow 268 million blocks and barriers on one core")
     kind, headline, lines = _Report(finding, unit, arrays).parts()
     block, thread, _, lines_of_source = finding.access
-    line = lines_of_source[0][1] if lines_of_source else None
+    file, line = next(((unit.sources[label].name, line) for label, line in lines_of_source), (None, None))
     message = "\n".join([f"{kernel}: {headline}", *lines])
-    return KernelFault(message, kind=kind, line=line, block=block, thread=thread)
+    return KernelFault(message, kind=kind, file=file, line=line, block=block, thread=thread)

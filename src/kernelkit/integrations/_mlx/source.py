@@ -130,8 +130,8 @@ class Generated:
 
     def relocate(self, fault: errors.KernelFault) -> None:
         message = str(fault)
-        if fault.line and f"{_MAIN_FILE}:{fault.line}" in message:
-            fault.line = self._place(fault.line)[1]
+        if fault.line and fault.file == _MAIN_FILE:
+            fault.file, fault.line, _ = self._place(fault.line)
         fault.args = (_PLACE.sub(lambda found: "{}:{}".format(*self._place(int(found[1]))), message),)
 
     def relocated(self, error: errors.CompileError | errors.UnsupportedError) -> errors.Error:
