@@ -49,7 +49,8 @@ void Stacks::release() {
 
 char* Stacks::top(unsigned index) const {
     // Staggered, or every fiber's frame would compete for the same few cache sets.
-    return memory_ + (index + 1) * slot_bytes - index * 192 % 4096;
+    // The sanitizer's frames are aligned to 128 bytes, and must lie alike on all stacks.
+    return memory_ + (index + 1) * slot_bytes - index * (place_ ? 384 : 192) % 4096;
 }
 
 int Stacks::index_of(std::uintptr_t address) const {

@@ -16,7 +16,8 @@ bool Arena::reserve() {
     if (lead) munmap(memory, lead);
     munmap(base + arena_bytes, arena_bytes - lead);
     if (mprotect(base, sites_offset + sites_bytes, PROT_READ | PROT_WRITE)) return munmap(base, arena_bytes), false;
-    return base_ = base;
+    base_ = base;
+    return true;
 }
 
 }  // namespace kk::sanitizer

@@ -13,15 +13,15 @@ namespace kk::sanitizer {
 namespace {
 
 using Axes = decltype(Array::axes);
-using Arrays = std::vector<std::tuple<Address, Address, Axes, bool, unsigned>>;
+using Arrays = std::vector<std::tuple<Address, Address, Axes, bool, unsigned, bool>>;
 using Storages = std::vector<std::tuple<std::string, Address, std::optional<Address>>>;
 
 void init(Inspection* self, const Arrays& arrays, const Storages& storage, Address locate, Address parameter_bytes,
           bool has_fences, bool has_unknown_memory) {
     Setting setting{
         {}, {}, reinterpret_cast<decltype(Setting::locate)>(locate), parameter_bytes, has_fences, has_unknown_memory};
-    for (const auto& [begin, run_bytes, axes, is_writable, granule] : arrays)
-        setting.arrays.push_back({begin, run_bytes, axes, is_writable, granule});
+    for (const auto& [begin, run_bytes, axes, is_writable, granule, is_variable] : arrays)
+        setting.arrays.push_back({begin, run_bytes, axes, is_writable, granule, is_variable});
     for (const auto& [name, bytes, offset] : storage) setting.storage.push_back({name, bytes, offset});
     new (self) Inspection(std::move(setting));
 }

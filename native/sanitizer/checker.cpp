@@ -25,7 +25,7 @@ Checker::Checker(Inspection& inspection, unsigned number, Watch& watch, __kk::Wo
       watch_(watch),
       worker_(worker),
       order_(watch.clock, number, has_warp_operations),
-      memory_(inspection.setting),
+      memory_(inspection.setting, watch.stack_tops),
       replayer_(inspection.setting, worker) {
     watch.is_unsettled = false;
     std::fill_n(watch.last_atomics, 1024, Watch::Atomic{});
@@ -196,7 +196,9 @@ void Checker::on_access(Access access, Site& site) {
     if (has_found()) return;
     // Whether two stores race depends on their values, which differ from block to block.
     if (!rivalries_.empty()) replayer_.stop_learning();
-    if (replayer_.is_learning() && place.array) replayer_.learn(*place.array, access.address, access.size, access.mark);
+    // A rehearsal has constants of its own. As with shared memory, its blocks must then agree on every address.
+    const bool is_learnt = replayer_.is_learning() && place.array && (place.global || !place.array->is_variable);
+    if (is_learnt) replayer_.learn(*place.array, access.address, access.size, access.mark);
     else remember(access, place, site);
     if (writes && !rivalries_.empty()) {
         const auto is_moot = [&](const Rivalry& each) { return !has_stored(each.rival); };
@@ -249,9 +251,9 @@ void Checker::check_global(const Access& access, GlobalShadow& shadow) {
         const bool is_whole = size == shadow.granule;
         shadow.grow(cell, false);
         if (is_whole && record()) continue;
-        if (is_whole && kind != write && kind_of(load(page.first[index])) == kind && shadow.grow(cell, true) &&
-            record())
-            continue;
+        const Kind found = kind_of(load(page.first[index]));
+        const bool may_be_second = is_whole && kind != write && (found == kind || found == write);
+        if (may_be_second && shadow.grow(cell, true) && record()) continue;
         Verdict verdict;
         const Bytes bytes = is_whole ? whole_cell : ((1u << size) - 1) << start;
         shadow.with_history(cell, [&](History& history) { verdict = history.add(access.mark, bytes, comes_after); });
@@ -279,6 +281,7 @@ void Checker::remember(const Access& access, const Place& place, Site& site) {
     if (!place.range.size) return;
     if (!place.shared && !place.global) {
         site.begin = place.range.begin, site.untracked = place.range.size - std::min(size - 1, place.range.size);
+        site.memory = place.is_on_own_stack ? Site::stack : Site::global, site.first_cell = watch_.stack_tops[rank()];
         return;
     }
     if (size > 16 || size & (size - 1)) return;

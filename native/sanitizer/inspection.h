@@ -26,6 +26,7 @@ struct Array {
     std::vector<std::pair<Address, Address>> axes;  // extent and stride
     bool is_writable;
     unsigned granule;
+    bool is_variable;
     GlobalShadow* shadow = nullptr;  // null where nothing writes, so nothing can race
 
     Range span() const;

@@ -8,6 +8,7 @@ namespace {
 // As much as _backends/cpu/watched_assembly.py leaves between two thread-local variables.
 constexpr Address shared_margin = 32 << 10;
 constexpr Address page_bytes = 4096;
+constexpr Address stack_bytes = 576 << 10;  // as in cpu/stacks.cpp
 
 // Never destroyed: a launch may outlive the destructors of static objects.
 struct Heap {
@@ -66,14 +67,18 @@ Place MemoryMap::find(Address address, Address size, bool writes, unsigned rank,
 
 Place MemoryMap::find_on_stack(Address address, Address size, unsigned rank) const {
     if (local_arrays_.empty()) return {Problem::none, stacks_};
+    const Range own{stack_tops_[rank] - stack_bytes, stack_bytes};
+    if (!own.holds(address, size)) return {};
+    const auto within = [](Range range) { return Place{Problem::none, range, nullptr, nullptr, nullptr, true}; };
     for (const LocalArray& array : local_arrays_[rank]) {
-        if (array.range.holds(address, size)) return {Problem::none, array.range};
+        if (array.range.holds(address, size)) return within(array.range);
         if (array.range.distance(address) < local_margin) return {Problem::outside};
     }
-    const auto above = ever_guarded_.upper_bound(address);
-    const Address begin = above == ever_guarded_.begin() ? stacks_.begin : std::prev(above)->second;
-    const Address end = above == ever_guarded_.end() ? stacks_.begin + stacks_.size : above->first;
-    return {Problem::none, begin <= address && address + size <= end ? Range{begin, end - begin} : Range{}};
+    const Address shift = stack_tops_[rank] - stack_tops_[0];
+    const auto above = ever_guarded_.upper_bound(address - shift);
+    const Address begin = above == ever_guarded_.begin() ? own.begin : std::prev(above)->second + shift;
+    const Address end = above == ever_guarded_.end() ? stack_tops_[rank] : above->first + shift;
+    return begin <= address && address + size <= end ? within({begin, end - begin}) : Place{};
 }
 
 Place MemoryMap::find_elsewhere(Address address, Address size, Address previous) const {
@@ -107,7 +112,8 @@ void MemoryMap::describe(Finding& finding) const {
 bool MemoryMap::open_array(unsigned rank, Range range, const char* name) {
     local_arrays_.resize(1024);
     local_arrays_[rank].push_back({range, name});
-    Address begin = range.begin - local_margin, end = range.begin + range.size + local_margin;
+    Address begin = range.begin - local_margin - (stack_tops_[rank] - stack_tops_[0]);
+    Address end = begin + local_margin + range.size + local_margin;
     auto next = ever_guarded_.upper_bound(begin);
     if (next != ever_guarded_.begin() && std::prev(next)->second >= begin) {
         if ((--next)->second >= end) return false;

@@ -20,11 +20,12 @@ struct Place {
     GlobalShadow* global = nullptr;
     SharedArray* shared = nullptr;
     const Array* array = nullptr;
+    bool is_on_own_stack = false;  // the answer then holds for the same part of any thread's
 };
 
 class MemoryMap {
 public:
-    explicit MemoryMap(const Setting& setting) : setting_(setting) {}
+    MemoryMap(const Setting& setting, const Address* stack_tops) : setting_(setting), stack_tops_(stack_tops) {}
 
     // On the worker's own thread. `engine` is what the scheduler and the kernel's entry use.
     void start(const __kk::Worker& worker, Range stacks, std::vector<Range> engine);
@@ -51,11 +52,13 @@ private:
     Place find_elsewhere(Address address, Address size, Address previous) const;
 
     const Setting& setting_;
+    const Address* stack_tops_;  // by rank
     Range stacks_;
     std::vector<Range> engine_;
     std::vector<SharedArray> shared_;
     std::vector<std::vector<LocalArray>> local_arrays_;  // by rank, from the first one on
-    std::map<Address, Address> ever_guarded_;            // their places and margins, merged, from begin to end
+    // Their places and margins, merged, from begin to end, as if all were on the first thread's stack.
+    std::map<Address, Address> ever_guarded_;
 };
 
 }  // namespace kk::sanitizer

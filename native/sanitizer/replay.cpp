@@ -33,6 +33,16 @@ bool are_empty(const Mark* cells, Address count) {
     return !any;
 }
 
+// Two blocks have used them in this way, so a third has nothing to add.
+bool are_crowded(const GlobalShadow& shadow, Address cell, Address count, Kind kind) {
+    const Mark* const firsts = load(shadow.pages[cell / page_cells].first);
+    if (!firsts || kind == write) return false;
+    const Mark* const cells = firsts + cell % page_cells;
+    Mark other = 0;
+    for (Address index = 0; index < count; ++index) other |= cells[index] ^ (is_crowded | kind);
+    return !(other & (is_crowded | kind_bits));
+}
+
 bool are_free(GlobalShadow& shadow, Address cell, Address count, Kind kind) {
     if (shadow.may_claim(cell, count)) return true;
     const Mark* const cells = cells_from(shadow, cell);
@@ -146,19 +156,18 @@ bool Replayer::claim(const Pattern& pattern, const Clock& clock) {
     const auto first_of = [&](const Run& run) {
         return run.first + (shifts_[run.subscript] >> __builtin_ctz(run.shadow->granule));
     };
+    parts_.clear();
     for (const Run& run : pattern.runs) {
         const auto is_free = [&](Address cell, const Mark* marks, Address count) {
+            if (are_crowded(*run.shadow, cell, count, kind_of(*marks))) return true;
+            parts_.push_back({run.shadow, cell, count, marks, run.marks.size() >= least_claimed_cells});
             return are_free(*run.shadow, cell, count, kind_of(*marks));
         };
         if (!each_part(first_of(run), run.marks, is_free)) return false;
     }
-    for (const Run& run : pattern.runs)
-        each_part(first_of(run), run.marks, [&](Address cell, const Mark* marks, Address count) {
-            const bool is_long = run.marks.size() >= least_claimed_cells;
-            if (!is_long || !run.shadow->claim(cell, count, marks, clock.tick, claims_))
-                record(clock, *run.shadow, cell, marks, count);
-            return true;
-        });
+    for (const auto& [shadow, cell, count, marks, is_long] : parts_)
+        if (!is_long || !shadow->claim(cell, count, marks, clock.tick, claims_))
+            record(clock, *shadow, cell, marks, count);
     return true;
 }
 

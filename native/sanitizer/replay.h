@@ -52,6 +52,14 @@ private:
         std::vector<Mark> marks;
     };
 
+    // Of a run, in one page.
+    struct Part {
+        GlobalShadow* shadow;
+        Address cell, count;
+        const Mark* marks;
+        bool is_of_long_run;
+    };
+
     struct Pattern {
         std::vector<Tally> tallies;
         std::vector<bool> may_move, is_harmless;  // by subscript
@@ -73,6 +81,7 @@ private:
     bool is_faithful_ = false;    // the latest rehearsal made up no value, and met no fault
     std::vector<Pattern> patterns_;  // claims point to their marks
     ClaimStore claims_;
+    std::vector<Part> parts_;   // that the block has yet to record
     std::vector<long> shifts_;  // of each subscript's addresses, from the pattern's to this block's
     std::size_t hits_ = 0, misses_ = 0;
 

@@ -136,7 +136,7 @@ class Problem(enum.Enum):
 class Inspection:
     def __init__(
         self,
-        arrays: Sequence[tuple[int, int, Sequence[tuple[int, int]], bool, int]],
+        arrays: Sequence[tuple[int, int, Sequence[tuple[int, int]], bool, int, bool]],
         storage: Sequence[tuple[str, int, int | None]],
         locate: int,
         parameter_bytes: int,

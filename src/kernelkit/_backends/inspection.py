@@ -17,6 +17,7 @@ class Region(NamedTuple):
     runs: Runs  # each stride spans all that follow it
     is_writable: bool
     granule: int  # the bytes that most accesses are a multiple of
+    is_variable: bool
 
 
 class Reach(NamedTuple):

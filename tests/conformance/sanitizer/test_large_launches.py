@@ -1,5 +1,7 @@
 """A block that repeats an earlier one's accesses runs without hooks. A fault in any other is still found."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from inspectors import inspector_of, replayed_blocks
@@ -216,6 +218,31 @@ def test_static_methods_may_branch():
     with kk.sanitize():
         assert_exact(launch(kernel, odd=-1), np.arange(COUNT, dtype="i4").clip(9))
     assert replayed_blocks(kernel) > BLOCKS // 2
+
+
+def test_constant_variables_reach_the_blocks_without_hooks(device):
+    head = "__constant__ int taps[2], shift; __device__ const int signs[2] = {1, -1};"
+    program = kk.program(f"{head}{HEAD}y[i] = taps[t % 2] * signs[t % 2] * x[i + late * shift];}}")
+    x, y = np.arange(COUNT, dtype="i4"), np.zeros(COUNT, "i4")
+    run = partial(program["run"], x, y, 400, grid=BLOCKS, block=SIZE, device=device)
+    for taps in ([2, 3], [5, 7]):
+        program.variable("taps", device).copy_from(np.array(taps, "i4"))
+        with kk.sanitize():
+            run()
+        assert_exact(y, x * np.resize(np.array([taps[0], -taps[1]], "i4"), COUNT))
+        assert replayed_blocks(run.func) > BLOCKS // 2
+    program.variable("shift", device).copy_from(np.array(COUNT, "i4"))
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"block \(400, 0, 0\) reads x\["):
+        run()
+
+
+@pytest.mark.parametrize("read", ["taps[t % 2 + late]", "(taps + 1)[t % 2 - 1 + 1000000 * late]", "x[taps[late]]"])
+def test_a_late_fault_at_a_constant_variable(read):
+    kernel = kk.kernel(f"__constant__ int taps[2] = {{0, 40000}}; {HEAD}y[i] = {read};}}")
+    with kk.sanitize():
+        launch(kernel, odd=-1)
+        with pytest.raises(kk.KernelFault, match=r"block \(400, 0, 0\)"):
+            launch(kernel, odd=400)
 
 
 def test_the_last_block_runs_off_the_end():

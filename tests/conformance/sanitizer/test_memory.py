@@ -96,6 +96,21 @@ def test_a_copy_that_grows_past_a_local_array(call):
     assert "the local array own" in str(fault_of(kernel, np.zeros(1, "i4"), 33))
 
 
+@pytest.mark.parametrize("late", [1, 2, 37, 63])
+@pytest.mark.parametrize("use", ["at[far] = 1", "y[t] = at[-far]", "memset(at, 0, 4 + 4 * far)"])
+def test_a_local_array_of_a_late_thread_on_a_stack_of_its_own(use, late):
+    kernel = kk.kernel(f"""__global__ void k(int* y, int late, int reach) {{
+        const int t = threadIdx.x, far = __shfl_sync(~0u, reach, 0) * (t == late);
+        int own[8] = {{}}, *at = own + y[t];
+        {use};
+        y[t] = own[y[t] % 8];
+    }}""")
+    inside = 0 if "-" in use else 7
+    kernel(np.zeros(64, "i4"), late, inside, threads=64, block=64)
+    fault = fault_of(kernel, np.zeros(64, "i4"), late, inside + 1, threads=64)
+    assert "the local array own" in str(fault) and fault.thread == (late, 0, 0)
+
+
 @pytest.mark.parametrize("call", ["memcpy(y, x, 4 * n)", "memset(y, 1, 4 * n)", "memcpy(y + n - 3, x, 12)"])
 def test_memcpy_and_memset(call):
     kernel = kk.kernel(f"__global__ void k(const int* x, int* y, int n) {{ {call}; }}")

@@ -50,7 +50,7 @@ class CpuInspector:
             (name and f"the shared variable {name}", size, None) for name, size in details["thread_locals"]
         ]
         inspection = _native.Inspection(
-            [(each.address, *each.runs, each.is_writable, each.granule) for each in reach.regions],
+            [(each.address, *each.runs, each.is_writable, each.granule, each.is_variable) for each in reach.regions],
             [*located, *reach.dynamic_shared],
             self._locate,
             reach.parameter_bytes,

@@ -78,23 +78,22 @@ def declared_names(syntax: Syntax, statement: range) -> list[int]:
     return [name for name in names if name is not None] if is_type else []
 
 
-def _escaping_arrays(syntax: Syntax, start: int) -> tuple[list[int], int]:
-    """The local arrays of a statement that need margins, and the statement's end."""
+def _escaping_arrays(syntax: Syntax, start: int) -> Iterator[tuple[int, int, range]]:
+    """Each local array of a statement that needs margins: its name, the token after its declarator, and its type."""
     texts, scope = syntax.texts, syntax.enclosing(start)
     statement = syntax.before(range(start, len(texts) - 1), ";", "}")
     names = declared_names(syntax, statement) if texts[statement.stop] == ";" else []
     if not names or _NOT_ON_THE_STACK.intersection(texts[start : names[0]]) or not _is_ordinary_block(syntax, scope):
-        return [], 0
-    found = []
+        return
     for name in names:
-        if texts[name + 1] != "[" or len(occurrences(syntax, statement, texts[name])) > 1:
+        end = syntax.before(range(name, statement.stop), ",").stop
+        if texts[name + 1] != "[" or occurrences(syntax, range(name + 1, end), texts[name]):
             continue
-        uses = occurrences(syntax, range(statement.stop, syntax.closing(scope)), texts[name])
+        uses = occurrences(syntax, range(end, syntax.closing(scope)), texts[name])
         if any(texts[use - 2] == "decltype" for use in uses):
             continue  # it would see our reference
         if any(_evades_the_compiler(syntax, use, _subscripts(syntax, name)[0]) for use in uses):
-            found.append(name)
-    return found, statement.stop
+            yield name, end, range(start, names[0])
 
 
 def _guard_local_arrays(text: Preprocessed) -> Iterator[Edit]:
@@ -105,15 +104,13 @@ def _guard_local_arrays(text: Preprocessed) -> Iterator[Edit]:
         if is_name(texts[index - 1]) and (texts[index - 2].isidentifier() or texts[index - 2] in (",", ">", ">>", ")"))
     }
     for start in starts:
-        names, end = _escaping_arrays(syntax, start)
-        guards = ""
-        for index in names:
+        for index, end, type_ in _escaping_arrays(syntax, start):
             name = texts[index]
             yield text.replacing(index, f"__kk_first_{name}")
-            guards += f' ::__kk::sanitizer::Guarded __kk_guard_{name}(__kk_first_{name}, "{name}");'
-            guards += f" auto& {name} = __kk_guard_{name}.array;"
-        if guards:
-            yield text.replacing(end, f";{guards}")
+            guard = f'::__kk::sanitizer::Guarded __kk_guard_{name}(__kk_first_{name}, "{name}");'
+            # A later declarator may use the array, so it gets a statement of its own.
+            rest = f"{syntax.spell(type_)} " if texts[end] == "," else ""
+            yield text.replacing(end, f"; {guard} auto& {name} = __kk_guard_{name}.array; {rest}")
 
 
 def watched(text: Preprocessed, is_cautious: bool) -> str:

@@ -49,7 +49,7 @@ def _region(array: report.Array, is_writable: bool) -> Region:
         reach += (extent - 1) * stride
     numbers = (array.address, layout.itemsize, *(stride for _, stride in runs.axes), 8 if array.is_of_scalars else 4)
     granule = min(number & -number for number in numbers if number)
-    return Region(array.address + layout.span.start, runs, is_writable, granule)
+    return Region(array.address + layout.span.start, runs, is_writable, granule, array.is_variable)
 
 
 def _is_large(geometry: Mapping[str, Any]) -> bool:
@@ -78,8 +78,9 @@ class SanitizedPlan(Plan):
         super().__init__(build, devices.host(), loaded, fixed, _never_careful)
         self.device, self._unit, self._variables_at_home = home, build.unit, variables_at_home
         self._variables = {name: each for name, each in loaded.variables.items() if name in build.used_variables}
-        # The other builds would have variables of their own.
-        is_stateless = all(each.type.const for each in self._variables.values())
+        # The other builds have variables of their own, which are only set before a launch.
+        is_stateless = not any(each.kernels_write for each in self._variables.values())
+        self._copies: list[tuple[Variable, base.Allocation]] = []
         assert self._function.inspector
         self._inspector = self._function.inspector
         self._build_for = build_for if is_stateless and self._inspector.could_rehearse else None
@@ -172,6 +173,7 @@ class SanitizedPlan(Plan):
         launch = partial(self._run, values, geometry | {"shared": shared}, devices.host()._backend.default_queue)
         if self._build_for and _is_large(geometry):
             self._add_rehearsal(self._build_for)
+        self._set_other_builds_constants()
         try:
             finding = self._inspector.run(launch, reach)
         except KernelFault as fault:
@@ -184,8 +186,22 @@ class SanitizedPlan(Plan):
             builds = [build_for(each, True) for each in (host.rehearsing_compiler, host.compiler) if each]
         except (CompileError, UnsupportedError) as error:
             _log.debug("%s has no rehearsal: %s", self.kernel, error)
-        else:
-            self._inspector.add_rehearsal(*((host.load(each.built.artifact), each.kernel) for each in builds))
+            return
+        codes = [(host.load(each.built.artifact), each.kernel) for each in builds]
+        self._inspector.add_rehearsal(*codes)
+        self._copies = [
+            (variable, module.variable(build.built.artifact.variables[name]))
+            for (module, _), build in zip(codes, builds, strict=True)
+            for name, variable in self._variables.items()
+            if not variable.type.const
+        ]
+
+    def _set_other_builds_constants(self) -> None:
+        queue = devices.host()._backend.default_queue
+        for variable, copy in self._copies:
+            if variable.home.usage:
+                variable.home.usage.use(queue, False)
+            queue.download(host_bytes(copy.address, variable.type.size, copy), base.Place(variable.home, 0))
 
     def _dynamic_shared(self, shared: Any) -> tuple[Any, list[tuple[str, int, int]]]:
         """`shared`, with margins between threadgroup arrays where they fit, and each array's bytes and offset."""

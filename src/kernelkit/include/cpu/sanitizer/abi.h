@@ -48,14 +48,14 @@ struct Page {
 
 // What one instruction of the kernel touched last. While it stays in that range, a hook can decide alone.
 struct alignas(64) Site {
-    enum Memory : unsigned char { shared, global };
+    enum Memory : unsigned char { shared, global, stack };
 
     Address begin;
     Address untracked;  // the bytes from `begin` at which an access may start, in memory without cells
     // In accesses from `begin`. The first is for shared memory with one cell to an access, and the second for the rest.
     Address simple_count, count;
     void* cells;  // SharedCell* at `begin`, or Page* for the whole array
-    Address first_cell;
+    Address first_cell;  // on a stack: the top of the one that `begin` is in
     Mark mark;  // the site's number, in its place
     unsigned cells_in_access;
     Memory memory;
@@ -108,6 +108,7 @@ struct Watch {
         Address address;
         Mark mark;
     } last_atomics[1024];  // each thread's latest that reads and writes
+    Address stack_tops[1024];
 };
 
 constexpr Address arena_bytes = 1ul << 30, sites_offset = 1ul << 20, most_code_bytes = 1ul << 24;

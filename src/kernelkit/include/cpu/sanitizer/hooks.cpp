@@ -43,6 +43,14 @@ __KK_HOOK_INLINE void check_global_cell(Watch* self, Site& site, Address address
         check_cells<kind>(address, site, size, step, pc);
 }
 
+// Fibers lay out their stacks alike, so what a site knows of one holds for the next.
+__KK_HOOK_INLINE bool follows_to_own_stack(Watch* self, Site& site, Address address) {
+    if (site.memory != Site::stack) return false;
+    const Address top = self->stack_tops[self->clock.rank >> rank_shift];
+    site.begin += top - site.first_cell, site.first_cell = top;
+    return address - site.begin < site.untracked;
+}
+
 template <Kind kind>
 __KK_HOOK_INLINE void check_tracked(Watch* self, Site& site, Address address, Address offset, unsigned size,
                                     Address pc) {
@@ -57,6 +65,8 @@ __KK_HOOK_INLINE void check_tracked(Watch* self, Site& site, Address address, Ad
         if (__builtin_expect(site.cells_in_access > 1, size > 8))
             return check_cells<kind>(address, site, size, step, pc);
         return check_global_cell<kind>(self, site, address, size, step, pc);
+    } else if (follows_to_own_stack(self, site, address)) {
+        return;
     }
     self->access(address, &site, size, kind, pc, self);
 }
@@ -87,14 +97,20 @@ void check_range(const void* address, Address size, Kind kind, Address pc) {
 }
 
 // For an instruction whose accesses all have one size and kind.
-__KK_HOOK_INLINE void check_fixed_range(const void* address, Address size, Kind kind, Address pc) {
-    const Site& site = site_at(watch(), pc);
-    if (reinterpret_cast<Address>(address) - site.begin >= site.untracked) check_range(address, size, kind, pc);
+template <Kind kind>
+__KK_HOOK_INLINE void check_fixed_range(const void* place, Address size, Address pc) {
+    Site& site = site_at(watch(), pc);
+    const Address address = reinterpret_cast<Address>(place), offset = address - site.begin;
+    if (offset < site.untracked || !size) return;
+    // The checker gives a site cells only for sizes that are powers of two.
+    if (site.simple_count || site.count) check_tracked<kind>(watch(), site, address, offset, size, pc);
+    else if (!follows_to_own_stack(watch(), site, address)) ask(address, size, kind, pc);
 }
 
 // For a call whose sizes vary.
 __KK_HOOK_INLINE bool is_untracked(const void* address, Address size, Address pc) {
-    const Site& site = site_at(watch(), pc);
+    Site& site = site_at(watch(), pc);
+    follows_to_own_stack(watch(), site, 0);
     const Address offset = reinterpret_cast<Address>(address) - site.begin;
     return offset < site.untracked && size <= site.untracked - offset;
 }
@@ -161,7 +177,7 @@ void __kk_atomic(Address address, unsigned size, Kind kind) {
     }                                                                                                      \
     void __tsan_##name##bytes(Address address) { check<plain>(address, bytes, CALLER); }                   \
     void __tsan_unaligned_##name##bytes(void* address) {                                                   \
-        check_fixed_range(address, bytes, plain, CALLER);                                                  \
+        check_fixed_range<plain>(address, bytes, CALLER);                                                  \
     }                                                                                                      \
     void __tsan_volatile_##name##bytes(Address address) {                                                  \
         __kk_before_volatile(), check_atomic<when_volatile>(address, bytes, CALLER);                       \
@@ -179,8 +195,8 @@ ACCESSES(16)
 
 void __tsan_vptr_read(void** table) { check_range(table, sizeof *table, read, CALLER); }
 void __tsan_vptr_update(void** table, void*) { check_range(table, sizeof *table, write, CALLER); }
-void __tsan_read_range(void* address, Address size) { check_fixed_range(address, size, read, CALLER); }
-void __tsan_write_range(void* address, Address size) { check_fixed_range(address, size, write, CALLER); }
+void __tsan_read_range(void* address, Address size) { check_fixed_range<read>(address, size, CALLER); }
+void __tsan_write_range(void* address, Address size) { check_fixed_range<write>(address, size, CALLER); }
 void* __tsan_memcpy(void* to, const void* from, Address size) { return checked_move(to, from, size, CALLER); }
 void* __tsan_memmove(void* to, const void* from, Address size) { return checked_move(to, from, size, CALLER); }
 
