@@ -35,6 +35,11 @@ assert y.sum(dtype="f8") == count + touched
 """
 
 
+def unrehearsable(source: str) -> str:
+    """With this in a kernel, every access is checked. It adds no instruction."""
+    return source.replace("= blockIdx.", "= __builtin_bit_cast(int, 0) + blockIdx.")
+
+
 def compare(name: str, launch: Callable[[], object]) -> float:
     unchecked = in_turns({"": launch}, ROUNDS)[""]
     with kk.sanitize():
@@ -63,6 +68,14 @@ def textbook_kernels() -> list[float]:
     return ratios
 
 
+def worst_case() -> None:
+    case = next(cases())
+    kernel = kk.kernel(unrehearsable(SOURCE.read_text()), case.name)
+    launch = partial(kernel, *case.inputs, out := np.zeros_like(case.expected), case.n)
+    compare("matmul, unrehearsed", partial(launch, threads=case.threads, block=case.block))
+    assert_exact(out, case.expected)
+
+
 def built_ins() -> list[float]:
     def data(*shape: int) -> np.ndarray:
         return pattern(shape, "float32")
@@ -83,8 +96,7 @@ def built_ins() -> list[float]:
 
 
 def memory() -> None:
-    # With __ldg, every access is checked.
-    for how, source in [("by blocks", SAXPY), ("by accesses", SAXPY.replace("x[i]", "__ldg(x + i)"))]:
+    for how, source in [("by blocks", SAXPY), ("by accesses", unrehearsable(SAXPY))]:
         for count, touched in [(1 << 22, 1 << 22), (10 << 22, 10 << 22), (10 << 22, 1 << 22)]:
             command = [sys.executable, "-c", GROWTH, source, str(count), str(touched)]
             growth = int(subprocess.check_output(command, env=os.environ)) / 2**20
@@ -93,4 +105,5 @@ def memory() -> None:
 
 def run() -> None:
     print(f"geometric mean of the ratios {geometric_mean(textbook_kernels() + built_ins()):.1f}")
+    worst_case()
     memory()

@@ -298,6 +298,23 @@ def test_the_sanitizer_sees_a_read_that_only_one_late_block_uses(command, use, m
         kernel(np.zeros(512 * 64, np.int32), 400, grid=512, block=64)
 
 
+@pytest.mark.parametrize("command", other_compilers(), ids=lambda command: Path(command).name)
+@pytest.mark.parametrize("work", ["y[i] = 2 / x[i]", "y[i] = 2 * x[x[i]]", "for (int k = 0; k < x[i]; ++k) y[i] += 2"])
+def test_other_compilers_sanitize_a_large_launch(command, work, monkeypatch):
+    monkeypatch.setenv("KERNELKIT_CXX", command)
+    kernel = kk.kernel(f"""__global__ void run(const int* x, int* y, int odd) {{
+        const int i = blockIdx.x * 64 + threadIdx.x - 64 * (blockIdx.x == odd);
+        {work};
+        y[i] += blockIdx.x;
+    }}""")
+    x, y = np.ones(512 * 64, np.int32), np.zeros(512 * 64, np.int32)
+    with kk.sanitize():
+        kernel(x, y, -1, grid=512, block=64)
+        assert (y.reshape(512, 64).T == 2 + np.arange(512)).all()
+        with pytest.raises(kk.KernelFault, match="race"):
+            kernel(x, y, 400, grid=512, block=64)
+
+
 def test_a_missing_compiler_says_what_to_install(run_python):
     script = """
         import sys

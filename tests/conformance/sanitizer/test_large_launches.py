@@ -61,6 +61,10 @@ def launch(kernel, odd, x=None):
         ("y[i] = reinterpret_cast<const int2*>(&(x[2 * t + late]))[0].y;", "misaligned"),
         ("*&tile[t] = x[i]; y[i] = *(tile + (late ? 63 - t : t));", "race"),
         ("if (t < 32) ((int2*)&y[i - t - 2 * late] + t)->x = i;", "race"),
+        ("y[i] = x[i] + __ldg(x + i + late * 32768);", "out-of-bounds"),
+        ("y[i] = x[__ldg(&x[i]) + late * 32768];", "out-of-bounds"),
+        ("__stcs(y + i, __ldcs(&y[i - 64 * late]) + 1);", "race"),
+        ("__stwb(&y[i - (late && t == 9)], i);", "race"),
         ("atomicAdd(&y[i + late * 32768], x[i]);", "out-of-bounds"),
         ("::atomicMax(y + t - late, x[i]);", "out-of-bounds"),
         ("atomicAdd(y, 1); if (late && !t) y[1] = *y;", "race"),
@@ -84,7 +88,7 @@ def test_a_fault_in_one_late_block(body, kind):
     "body",
     [
         "tile[t] = x[i]; __syncthreads(); y[i] = x[tile[t]];",
-        "y[i] = x[i] + __ldg(x + i + late * 32768);",
+        "memcpy(y + i, x + i + late * 32768, 4);",
         "const int& at = x[i]; y[i] = x[at];",
         "float at = y[i] = x[i]; __syncthreads(); at = y[i] + 1; __syncthreads(); y[i] = x[int(at) - 1];",
         "y[i] = x[i]; y[i] = x[atomicAdd(&y[i], 1)];",
@@ -349,7 +353,7 @@ def shadow_bytes(store, count):
 
 
 def test_shadow_memory_follows_the_bytes_that_are_touched():
-    assert [shadow_bytes("__stcg(y + i, 1.f)", count) for count in (1 << 16, 10 << 16)] == [8 << 16, 80 << 16]
+    assert [shadow_bytes("y[i] = __builtin_bit_cast(float, i)", count) for count in (1 << 16, 10 << 16)] == [8 << 16, 80 << 16]
 
 
 def test_blocks_without_hooks_take_little_shadow_memory():

@@ -7,6 +7,7 @@ include/cpu/sanitizer/rehearsal.h.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,7 @@ from kernelkit.errors import UnsupportedError
 _MOST_SUBSCRIPTS = 256  # as in abi.h
 # These keep the sums in registers, also where a branch skips their update, and the loops fit to be vectorised.
 _GCC_FLAGS = ["-fallow-store-data-races", "-fno-tree-pre"]
+_MARKS = re.compile(r"(__kk_has_marks = )true")
 _FETCHABLE = "data_"  # and the site's number
 # One lets a const element be written, and the other makes loops that we cannot see.
 _UNFIT_FOR_FETCHING = {"mutable", "goto"}
@@ -68,7 +70,9 @@ class RehearsalBuild(Build):
             }
             if fetched:
                 rewriter = self._rewriter_with(text, changes, lambda site: "fetched" if site in fetched else "bounded")
-                forms, needs, instrumented = self.settle(rewriter)
+            forms, needs, instrumented = self.settle(rewriter)  # the probe's code cannot be linked
+        if self.toolchain.is_clang:
+            self.assemble(_MARKS.sub(r"\1false", self.read("kernels.ii").decode(), 1), instrumented)
         return rewriter, forms, needs, self.link(instrumented)
 
     def _rewriter_with(

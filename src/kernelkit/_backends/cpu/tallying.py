@@ -22,8 +22,10 @@ from kernelkit._lang.uses import STEPS
 Role = Literal["counted", "bounded", "fetched", "ignored"]  # as in rehearsal.h
 
 _NAMESPACE = "::__kk::rehearsal::"
-_ATOMIC_UPDATE = re.compile(
+# These reach the one element that their first argument points to.
+_ACCESSOR = re.compile(
     r"atomic(Add|Sub|Min|Max|And|Or|Xor|Inc|Dec|Exch)(_block|_system)?|atomic_fetch_[a-z]+_explicit"
+    r"|__ld(g|ca|cs|lu)|__st(cs|cg|wb|wt)"
 )
 _ATOMIC_TYPE = re.compile(r"atomic(_(u?int|float|ulong))?")
 _LITERAL = re.compile(r"""\d.*|.*["']|true|false""")
@@ -113,11 +115,11 @@ def _change_at(syntax: Syntax, index: int) -> Change | None:
         return Change(range(index, _end_of_operand(syntax, index + 1)), f"({_NAMESPACE}site<{{}}> | ", ")[0]", itself)
     if text == "->" and (start := start_of_operand(syntax, index)) is not None:
         return Change(range(start, index + 1), f"({_NAMESPACE}site<{{}}> | ", ")[0].", itself)
-    if _ATOMIC_UPDATE.fullmatch(text) and texts[index + 1] == "(":
+    if _ACCESSOR.fullmatch(text) and texts[index + 1] == "(":
         start = index
         while texts[start - 1] == "::":
             start -= 1 + is_name(texts[start - 2])
-        return Change(name := range(start, index + 1), f" {_NAMESPACE}update<{{}}>", "", name)
+        return Change(name := range(start, index + 1), f" {_NAMESPACE}access<{{}}>", "", name)
     if _ATOMIC_TYPE.fullmatch(text):
         return None
     raise Unsuitable

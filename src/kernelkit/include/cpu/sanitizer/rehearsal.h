@@ -63,6 +63,9 @@ __attribute__((always_inline)) inline void check_index(_Index index) {
 // Never linked. Unlike an unused `asm`, it does not make clang keep the branch around it.
 __attribute__((const)) unsigned word_at(Address) noexcept __asm__("__kk_mark_data");
 
+// clang drops an unused mark only after it has tried to vectorise, so rehearsal.py compiles once more without any.
+constexpr bool __kk_has_marks = true;
+
 constexpr char zeros[64] = {};
 
 // Stands for what memory holds. Its mark stays in the assembly only if an address or a branch depends on it.
@@ -82,7 +85,8 @@ struct Unknown {
 #pragma GCC unroll 16
         for (unsigned index = 0; index < sizeof words / 4; ++index) {
             unsigned word;  // an output in memory would keep the statement alive for longer
-            if constexpr (_Site < 0) __asm__(".set __kk_mark_data, 1" : "=r"(word) : "r"(seed + index));
+            if constexpr (!__kk_has_marks) word = turns + seed + index;  // a constant might make its use undefined
+            else if constexpr (_Site < 0) __asm__(".set __kk_mark_data, 1" : "=r"(word) : "r"(seed + index));
             else __asm__(".set __kk_mark_data_%c2, 1" : "=r"(word) : "r"(seed + index), "n"(_Site));
             words[index] = word;
         }
@@ -173,10 +177,10 @@ struct Untouched {
 
 constexpr Untouched untouched;
 
-// Takes the place of an atomic function that reads and writes.
+// Takes the place of an atomic update, or of a load or store with a hint for the cache.
 template <int _Site, Role _Role, class _Tp, class... _Operands>
-__attribute__((always_inline)) inline _Tp update(_Tp* address, _Operands...) {
-    static_assert(!is_const<_Tp>);
+__attribute__((always_inline)) inline auto access(_Tp* address, _Operands...) {
+    static_assert(!is_const<_Tp> || !sizeof...(_Operands));
     return (site<_Site, _Role> | address)[0];
 }
 
