@@ -310,7 +310,7 @@ def test_other_compilers_sanitize_a_large_launch(command, work, monkeypatch):
     x, y = np.ones(512 * 64, np.int32), np.zeros(512 * 64, np.int32)
     with kk.sanitize():
         kernel(x, y, -1, grid=512, block=64)
-        assert (y.reshape(512, 64).T == 2 + np.arange(512)).all()
+        assert (2 + np.arange(512) == y.reshape(512, 64).T).all()
         with pytest.raises(kk.KernelFault, match="race"):
             kernel(x, y, 400, grid=512, block=64)
 

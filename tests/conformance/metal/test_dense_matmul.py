@@ -112,6 +112,8 @@ def test_the_kernel_for_odd_rows(run, odd_rows, monkeypatch, order, tiling):
         cases = [((2101, 211, 2800), ()), ((136, 77, 301), (3, 2))]
     else:
         cases = [((2051, 211, 2803), ()), ((9, 11, 15), ()), ((135, 121, 301), (3, 2)), ((302, 190, 140), ())]
+    if order == "NN":  # only b is odd
+        cases.insert(0, ((264, 136, 301), ()))
     for sizes, batch in cases:
         a, b = operands(order, *sizes, dtype, batch)
         check(run, a, b)
@@ -138,6 +140,27 @@ def test_what_lies_beside_odd_rows_does_not_reach_the_result(run, odd_rows, orde
         return view.swapaxes(1, 2) if letter == "T" else view
 
     check(run, *map(among_nan, operands(order, rows, 123, columns, "bfloat16", (3,)), order))
+
+
+@pytest.mark.parametrize("inner", [136, 211])
+def test_a_transposed_operand_is_copied_if_neither_is_aligned(run, device, files, monkeypatch, inner):
+    if device.kind == "metal" or _sources.takes_cpu_forms(device):
+        pytest.skip("no tensor cores")
+    if not device.supports("wgmma"):  # the plan is Hopper's, and the kernel for any tensor cores carries it out
+        planned = _matmul_hopper_odd.planned
+        monkeypatch.setattr(_matmul_tiles, "_has_wgmma", lambda *_: True)
+        monkeypatch.setattr(
+            _matmul_hopper_odd, "planned", lambda *given: planned(*given) and _matmul_tiles._with_mma(*given[:2])
+        )
+    monkeypatch.setattr(_matmul_tiles, "_MMA_BESIDE_HOPPER", 1e-9)
+    monkeypatch.setattr(_matmul_tiles, "_LEAST_COPIED", 139 * 136)
+    a, b = operands("TN", 139, inner, 75, "bfloat16")
+    check(run, a[:, :100], b[:100])
+    check(run, *operands("TN", 139, inner, 75, "bfloat16", (2,)))
+    assert set(files) == {"matmul_mma.cu"}
+    check(run, a, b)
+    check(run, a[None], b, out=np.zeros((1, 75, 139), a.dtype).swapaxes(1, 2))
+    assert files.count("matmul_hopper_odd.cu") == 2
 
 
 @pytest.mark.parametrize("order", ORDERS)

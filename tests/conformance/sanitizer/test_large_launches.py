@@ -353,7 +353,10 @@ def shadow_bytes(store, count):
 
 
 def test_shadow_memory_follows_the_bytes_that_are_touched():
-    assert [shadow_bytes("y[i] = __builtin_bit_cast(float, i)", count) for count in (1 << 16, 10 << 16)] == [8 << 16, 80 << 16]
+    assert [shadow_bytes("y[i] = __builtin_bit_cast(float, i)", count) for count in (1 << 16, 10 << 16)] == [
+        8 << 16,
+        80 << 16,
+    ]
 
 
 def test_blocks_without_hooks_take_little_shadow_memory():
