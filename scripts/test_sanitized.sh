@@ -11,6 +11,7 @@ case $sanitizer in
     # It holds a signal back until instrumented code runs, which a kernel is not. And it blocks all signals until
     # the handler returns, which that of a stopped kernel never does.
     thread) runtime=libtsan.so markers='not interrupts' ;;
+    # g++ 12's allocator for it is not safe across a fork: about one child in a hundred hangs there.
     address) runtime=libasan.so markers= tests+=(tests/conformance/sanitizer/test_{large_launches,loops,memory}.py) ;;
     *) echo "there is no sanitizer '$sanitizer'; there are thread and address" >&2; exit 2 ;;
 esac

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <mutex>
 #include <utility>
 
 #include "cpu/machine.h"
@@ -24,6 +25,11 @@ const pthread_key_t runner_key = [] {
     return key;
 }();
 
+// A child inherits the loader's lock as it is, so a fork waits for our lookups to end.
+std::mutex lookup;
+[[maybe_unused]] const int fork_hook =
+    pthread_atfork([] { lookup.lock(); }, [] { lookup.unlock(); }, [] { lookup.unlock(); });
+
 __kk::Span storage_around([[maybe_unused]] const void* variable) {
 #ifdef __linux__
     __kk::Span span{reinterpret_cast<std::uintptr_t>(variable), 0};
@@ -34,6 +40,7 @@ __kk::Span storage_around([[maybe_unused]] const void* variable) {
             if (header->p_type == PT_TLS && span.begin - begin < header->p_memsz) span = {begin, header->p_memsz};
         return int{span.size != 0};
     };
+    const std::lock_guard lock(lookup);
     dl_iterate_phdr(examine, &span);
     return span;
 #else

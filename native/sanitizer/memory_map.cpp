@@ -1,6 +1,7 @@
 #include "sanitizer/memory_map.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 namespace kk::sanitizer {
 namespace {
@@ -24,6 +25,9 @@ struct Heap {
         return before.distance(address) <= next.distance(address) ? before : next;
     }
 }& heap = *new Heap;
+
+[[maybe_unused]] const int fork_hook =
+    pthread_atfork([] { heap.mutex.lock(); }, [] { heap.mutex.unlock(); }, [] { heap.mutex.unlock(); });
 
 const void* library_of(Address address) {
     Dl_info info;

@@ -1,5 +1,7 @@
 #include "sanitizer/shadow.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -16,6 +18,9 @@ struct Spares {
     bool is_locked = false;
     std::vector<Mark*> marks;
 }& spares = *new Spares;
+
+// Another thread may have been changing the parent's.
+[[maybe_unused]] const int fork_hook = pthread_atfork(nullptr, nullptr, [] { new (&spares) Spares; });
 
 void* or_throw(void* memory) { return memory ? memory : throw std::bad_alloc(); }
 
