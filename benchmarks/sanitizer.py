@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 
 import kernelkit as kk
-from benchmarks.cpu_cases import SOURCE, cases
+from benchmarks.cpu_cases import SOURCE, Case, cases
 from benchmarks.measure import SAXPY, in_turns, report
 from kernelkit.testing import assert_close, assert_exact, pattern
 
@@ -47,6 +47,15 @@ def compare(name: str, launch: Callable[[], object]) -> float:
     return report(f"sanitized {name}", checked, "unchecked", unchecked, 10)
 
 
+def compare_case(name: str, case: Case, kernel: Callable[..., None]) -> float:
+    out = np.zeros_like(case.expected)
+    launch = partial(kernel, *case.inputs, out, case.n, threads=case.threads, block=case.block)
+    with kk.sanitize():
+        launch()
+    assert_exact(out, case.expected)
+    return compare(name, launch)
+
+
 def textbook_kernels() -> list[float]:
     x, y = np.ones(1 << 24, "f4"), np.ones(1 << 24, "f4")
     ratios = [compare("saxpy", partial(kk.kernel(SAXPY), 1, x, y, x.size, threads=x.size))]
@@ -59,21 +68,13 @@ def textbook_kernels() -> list[float]:
     # They vectorise and live in shared memory, where hooks cost most. The last one's rehearsal has to read indices.
     matmuls = [(f"matmul, {variant}", next(cases()), {variant: 1}) for variant in ("ACCUMULATE", "DEPEND_ON_DATA")]
     for name, case, defines in [*((case.name, case, {}) for case in cases()), *matmuls]:
-        out, kernel = np.zeros_like(case.expected), kk.kernel(SOURCE, case.name, defines=defines)
-        launch = partial(kernel, *case.inputs, out, case.n, threads=case.threads, block=case.block)
-        with kk.sanitize():
-            launch()
-        assert_exact(out, case.expected)
-        ratios.append(compare(name, launch))
+        ratios.append(compare_case(name, case, kk.kernel(SOURCE, case.name, defines=defines)))
     return ratios
 
 
 def worst_case() -> None:
     case = next(cases())
-    kernel = kk.kernel(unrehearsable(SOURCE.read_text()), case.name)
-    launch = partial(kernel, *case.inputs, out := np.zeros_like(case.expected), case.n)
-    compare("matmul, unrehearsed", partial(launch, threads=case.threads, block=case.block))
-    assert_exact(out, case.expected)
+    compare_case("matmul, unrehearsed", case, kk.kernel(unrehearsable(SOURCE.read_text()), case.name))
 
 
 def built_ins() -> list[float]:

@@ -9,10 +9,8 @@ namespace kk::cpu {
 namespace {
 
 constexpr std::size_t guard_bytes = 64 << 10;
-// CUDA allows a thread 512 KiB of local memory; the rest is for the C library and signal frames.
-constexpr std::size_t usable_bytes = 576 << 10;
 // One extra page makes the distance between stacks odd, which spreads them over the TLB's sets.
-const std::size_t slot_bytes = guard_bytes + usable_bytes + sysconf(_SC_PAGESIZE);
+const std::size_t slot_bytes = guard_bytes + Stacks::usable_bytes + sysconf(_SC_PAGESIZE);
 
 // A stack and its guard are two mappings, and Linux allows a process 65,530 by default.
 constexpr unsigned budget = 16384;

@@ -8,6 +8,9 @@ namespace kk::cpu {
 
 class Stacks {
 public:
+    // CUDA allows a thread 512 KiB of local memory; the rest is for the C library and signal frames.
+    static constexpr std::size_t usable_bytes = 576 << 10;
+
     Stacks() = default;
     Stacks(const Stacks&) = delete;
     ~Stacks() { release(); }

@@ -3,13 +3,14 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "cpu/stacks.h"
+
 namespace kk::sanitizer {
 namespace {
 
 // As much as _backends/cpu/watched_assembly.py leaves between two thread-local variables.
 constexpr Address shared_margin = 32 << 10;
 constexpr Address page_bytes = 4096;
-constexpr Address stack_bytes = 576 << 10;  // as in cpu/stacks.cpp
 
 // Never destroyed: a launch may outlive the destructors of static objects.
 struct Heap {
@@ -71,7 +72,7 @@ Place MemoryMap::find(Address address, Address size, bool writes, unsigned rank,
 
 Place MemoryMap::find_on_stack(Address address, Address size, unsigned rank) const {
     if (local_arrays_.empty()) return {Problem::none, stacks_};
-    const Range own{stack_tops_[rank] - stack_bytes, stack_bytes};
+    const Range own{stack_tops_[rank] - cpu::Stacks::usable_bytes, cpu::Stacks::usable_bytes};
     if (!own.holds(address, size)) return {};
     const auto within = [](Range range) { return Place{Problem::none, range, nullptr, nullptr, nullptr, true}; };
     for (const LocalArray& array : local_arrays_[rank]) {

@@ -46,8 +46,7 @@ class Document:
         except RecursionError:
             raise CompileError(f"{source.name} is nested too deeply", file=source.name) from None
         self._headers: dict[Source, str] = {}
-        dropped = [*self._preprocessor.overruled, *self._preprocessor.renumberings]
-        self._edits = [Edit(line[0].source, line[1].start, line[-1].end, "") for line in dropped]
+        self._edits = [Edit(line[0].source, line[1].start, line[-1].end, "") for line in self._preprocessor.overruled]
         self._redirect_includes()
 
     @cached_property

@@ -45,8 +45,8 @@ class Preprocessor:
         """The `given` macros are the caller's: a `#define` in the source does not replace them."""
         self.tokens: list[Token] = []
         self.sites: list[Token] = []  # the token itself, or the name of the macro call that produced it
-        self.renumberings: list[list[Token]] = []  # `#line`, with which errors would quote the wrong text
-        self.overruled: list[list[Token]] = []  # the directives that would have replaced a given macro
+        # Directives that would replace a given macro, or make errors quote the wrong line.
+        self.overruled: list[list[Token]] = []
         self.computed_includes: dict[Token, tuple[list[Token], set[Source | HeaderName]]] = {}
         self.system_headers: set[str] = set()
         self.defined_names: set[str] = set()  # all that ever were
@@ -92,7 +92,7 @@ class Preprocessor:
 
     def _obey(self, directive: str, line: list[Token], depth: int) -> None:
         if directive == "line" or directive.isdigit():
-            self.renumberings.append(line)
+            self.overruled.append(line)
         if len(line) < 3:
             return
         if directive == "pragma" and line[2].text == "once":

@@ -34,7 +34,7 @@ _PORTABLE = {_Portable(128, 16): 1.0, _Portable(128, 8): 0.93, _Portable(64, 16)
 _MMA = {_Mma(128, 64, 3): 1.0, _Mma(64, 16, 4): 0.62}
 _MMA_BESIDE_HOPPER = 0.22  # on rows that are not aligned
 _COPY_COLUMNS = 920  # of a product take as long as transposing its first operand, at 1.7 TB/s and 770 TFLOP/s
-_LEAST_COPIED = 1 << 20  # elements; for fewer, a second launch costs more than it saves
+_LEAST_COPIED = 1 << 20  # elements; an estimate of what pays for a second launch
 
 
 def _launching(kernel: Any, argument: tuple[Any, ...], grid: int, block: int, shared: int = 0) -> Run:

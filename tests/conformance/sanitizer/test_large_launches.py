@@ -27,6 +27,12 @@ def launch(kernel, odd, x=None):
     return y
 
 
+def assert_the_late_write_races(before, use):
+    kernel = kk.kernel(f"{before}{HEAD}{use} tile[t] = y[i ^ 1];}}")
+    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"(?s)race.*block \(400, 0, 0\)"):
+        launch(kernel, odd=400)
+
+
 @pytest.mark.parametrize(
     ("body", "kind"),
     [
@@ -146,9 +152,7 @@ def test_a_rehearsal_writes_nothing_through_a_cast_to_rows():
     ],
 )
 def test_a_method_of_an_element_that_writes_only_in_a_late_block(cell, use):
-    kernel = kk.kernel(f"struct Cell {{ int most; {cell}{HEAD}((Cell*)y)[i]{use}; tile[t] = y[i ^ 1];}}")
-    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"(?s)race.*block \(400, 0, 0\)"):
-        launch(kernel, odd=400)
+    assert_the_late_write_races(f"struct Cell {{ int most; {cell}", f"((Cell*)y)[i]{use};")
 
 
 RAISE = "if (to) most = to;"
@@ -188,9 +192,7 @@ KEEP = "__device__ static void raise(Most most, int to) { if (to) most = to; }"
     ],
 )
 def test_a_reference_that_is_written_only_in_a_late_block(before, use):
-    kernel = kk.kernel(f"{before}{HEAD}{use} tile[t] = y[i ^ 1];}}")
-    with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"(?s)race.*block \(400, 0, 0\)"):
-        launch(kernel, odd=400)
+    assert_the_late_write_races(before, use)
 
 
 def test_a_reference_that_is_read_only_in_a_late_block():

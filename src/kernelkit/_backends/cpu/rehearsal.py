@@ -7,7 +7,6 @@ include/cpu/sanitizer/rehearsal.h.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +24,6 @@ from kernelkit.errors import UnsupportedError
 _MOST_SUBSCRIPTS = 256  # as in abi.h
 # These keep the sums in registers, also where a branch skips their update, and the loops fit to be vectorised.
 _GCC_FLAGS = ["-fallow-store-data-races", "-fno-tree-pre"]
-_MARKS = re.compile(r"(__kk_has_marks = )true")
 _FETCHABLE = "data_"  # and the site's number
 # One lets a const element be written, and the other makes loops that we cannot see.
 _UNFIT_FOR_FETCHING = {"mutable", "goto"}
@@ -71,8 +69,9 @@ class RehearsalBuild(Build):
             if fetched:
                 rewriter = self._rewriter_with(text, changes, lambda site: "fetched" if site in fetched else "bounded")
             forms, needs, instrumented = self.settle(rewriter)  # the probe's code cannot be linked
-        if self.toolchain.is_clang:
-            self.assemble(_MARKS.sub(r"\1false", self.read("kernels.ii").decode(), 1), instrumented)
+        if self.toolchain.is_clang and any(map(self._is_faithful, range(len(forms)), forms, needs)):
+            source = self.read("kernels.ii").decode()
+            self.assemble(source.replace("__kk_has_marks = true", "__kk_has_marks = false", 1), instrumented)
         return rewriter, forms, needs, self.link(instrumented)
 
     def _rewriter_with(
@@ -88,6 +87,9 @@ class RehearsalBuild(Build):
         forms: list[Form] = ["loop"] * len(self.unit.kernels)
         return [not any(mark.startswith("data") for mark in each.marks) for each in self.examine(probe, forms, False)]
 
+    def _is_faithful(self, index: int, form: Form, needs: Needs) -> bool:
+        return self._is_suitable[index] and form != "fiber" and not needs.marks
+
     def details(self, index: int, form: Form, needs: Needs) -> dict[str, Any]:
-        is_faithful = self._is_suitable[index] and form != "fiber" and not needs.marks
+        is_faithful = self._is_faithful(index, form, needs)
         return super().details(index, form, needs) | {"subscripts": self._subscripts if is_faithful else None}

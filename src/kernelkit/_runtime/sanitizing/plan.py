@@ -79,11 +79,11 @@ class SanitizedPlan(Plan):
         self.device, self._unit, self._variables_at_home = home, build.unit, variables_at_home
         self._variables = {name: each for name, each in loaded.variables.items() if name in build.used_variables}
         # The other builds have variables of their own, which are only set before a launch.
-        is_stateless = not any(each.kernels_write for each in self._variables.values())
+        only_reads = not any(each.kernels_write for each in self._variables.values())
         self._copies: list[tuple[Variable, base.Allocation]] = []
         assert self._function.inspector
         self._inspector = self._function.inspector
-        self._build_for = build_for if is_stateless and self._inspector.could_rehearse else None
+        self._build_for = build_for if only_reads and self._inspector.could_rehearse else None
         pointees = [leaf.type.pointee for leaf in self._leaves if isinstance(leaf.type, types.Pointer)]
         self._follows_pointers = any(map(has_pointer, [*pointees, *(each.type for each in self._variables.values())]))
 

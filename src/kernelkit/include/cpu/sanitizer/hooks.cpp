@@ -44,11 +44,12 @@ __KK_HOOK_INLINE void check_global_cell(Watch* self, Site& site, Address address
 }
 
 // Fibers lay out their stacks alike, so what a site knows of one holds for the next.
-__KK_HOOK_INLINE bool follows_to_own_stack(Watch* self, Site& site, Address address) {
-    if (site.memory != Site::stack) return false;
-    const Address top = self->stack_tops[self->clock.rank >> rank_shift];
-    site.begin += top - site.first_cell, site.first_cell = top;
-    return address - site.begin < site.untracked;
+__KK_HOOK_INLINE Address offset_for_this_thread(Watch* self, Site& site, Address address) {
+    if (site.memory == Site::stack) {
+        const Address top = self->stack_tops[self->clock.rank >> rank_shift];
+        site.begin += top - site.first_cell, site.first_cell = top;
+    }
+    return address - site.begin;
 }
 
 template <Kind kind>
@@ -65,7 +66,7 @@ __KK_HOOK_INLINE void check_tracked(Watch* self, Site& site, Address address, Ad
         if (__builtin_expect(site.cells_in_access > 1, size > 8))
             return check_cells<kind>(address, site, size, step, pc);
         return check_global_cell<kind>(self, site, address, size, step, pc);
-    } else if (follows_to_own_stack(self, site, address)) {
+    } else if (offset_for_this_thread(self, site, address) < site.untracked) {
         return;
     }
     self->access(address, &site, size, kind, pc, self);
@@ -100,18 +101,17 @@ void check_range(const void* address, Address size, Kind kind, Address pc) {
 template <Kind kind>
 __KK_HOOK_INLINE void check_fixed_range(const void* place, Address size, Address pc) {
     Site& site = site_at(watch(), pc);
-    const Address address = reinterpret_cast<Address>(place), offset = address - site.begin;
-    if (offset < site.untracked || !size) return;
+    const Address address = reinterpret_cast<Address>(place), offset = offset_for_this_thread(watch(), site, address);
+    if (offset < site.untracked) return;
     // The checker gives a site cells only for sizes that are powers of two.
     if (site.simple_count || site.count) check_tracked<kind>(watch(), site, address, offset, size, pc);
-    else if (!follows_to_own_stack(watch(), site, address)) ask(address, size, kind, pc);
+    else check_range(place, size, kind, pc);
 }
 
 // For a call whose sizes vary.
 __KK_HOOK_INLINE bool is_untracked(const void* address, Address size, Address pc) {
     Site& site = site_at(watch(), pc);
-    follows_to_own_stack(watch(), site, 0);
-    const Address offset = reinterpret_cast<Address>(address) - site.begin;
+    const Address offset = offset_for_this_thread(watch(), site, reinterpret_cast<Address>(address));
     return offset < site.untracked && size <= site.untracked - offset;
 }
 
