@@ -120,10 +120,13 @@ bool Runner::start_checker(Job& job) try {
     if (!checker) return false;
     std::vector<sanitizer::Range> engine;
     for (const __kk::Span& span : scheduler_.memory()) engine.push_back({span.begin, span.size});
+    sanitizer::Address* const tops = arena_.watch().stack_tops;
     for (unsigned rank = 0; rank < job.threads_per_block; ++rank)
-        arena_.watch().stack_tops[rank] = reinterpret_cast<std::uintptr_t>(
-            job.kernel.mode == Mode::loop ? arena_engine_stack_.top(0) : scheduler_.stacks().top(rank));
-    checker->start({reinterpret_cast<std::uintptr_t>(arena_.stacks()), arena_.stacks_bytes}, std::move(engine));
+        tops[rank] = reinterpret_cast<std::uintptr_t>(job.kernel.mode == Mode::loop ? arena_engine_stack_.top(0)
+                                                                                    : scheduler_.stacks().top(rank));
+    // Only those in use: a far overrun could land anywhere in the arena.
+    const auto lowest = reinterpret_cast<std::uintptr_t>(arena_.stacks());
+    checker->start({lowest, tops[job.threads_per_block - 1] - lowest}, std::move(engine));
     checker_ = checker;
     return true;
 } catch (const std::bad_alloc&) {

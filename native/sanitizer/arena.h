@@ -17,7 +17,6 @@ public:
 
     Watch& watch() const { return *reinterpret_cast<Watch*>(base_); }
     char* stacks() const { return base_ + sites_offset + sites_bytes; }
-    static constexpr Address stacks_bytes = arena_bytes - sites_offset - sites_bytes;
 
 private:
     char* base_ = nullptr;

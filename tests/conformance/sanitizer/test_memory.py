@@ -266,3 +266,13 @@ def test_a_fault_in_a_header_names_its_file_and_line(directive, tmp_path):
     with kk.sanitize(), pytest.raises(kk.KernelFault, match=r"store\.h:3: .*\n +x\[threadIdx\.x\] = 1;") as caught:
         kernel(np.zeros(4, np.int32), grid=1, block=5)
     assert (caught.value.file, caught.value.line) == (str(header), 3)
+
+
+@pytest.mark.parametrize("wait", ["", "__syncwarp();"])
+def test_a_far_overrun_that_lands_among_unused_stacks(wait):
+    kernel = kk.kernel(f"""__global__ void k(const int* x, int* y) {{
+        {wait}
+        const long long here = (long long)__builtin_frame_address(0) & -4;
+        *y = x[(here + (100 << 20) - (long long)x) / 4];
+    }}""")
+    assert "(0, 0, 0) reads" in str(fault_of(kernel, np.zeros(1, "i4"), np.zeros(1, "i4")))
