@@ -123,7 +123,6 @@ def large_arrays(ceiling: float) -> None:
     for label, view, target in [
         ("float32 transposed", x.T, 70),
         ("bfloat16 transposed", x.bfloat16().T, 70),
-        ("odd sizes transposed", x.view(-1)[: 32001 * 4001].bfloat16().view(32001, 4001).T, None),
         ("half of each row", x[:, :2048], None),
     ]:
         out = ops.contiguous(view)

@@ -10,10 +10,13 @@ import kernelkit as kk
 from kernelkit._tracing.traceable import traceable
 from kernelkit.ops._calls import Arguments, Operand, forward_only
 from kernelkit.ops._gradients import is_traced
-from kernelkit.ops._strided import PACK_BYTES, WORDS, Walk, walk
+from kernelkit.ops._strided import PACK_BYTES, WORDS, Axis, Walk, moves_in_packs, walk
 
 _PROGRAM = kk.program(Path(__file__).with_name("contiguous.metal"))
-_TILE_THREADS = 256
+_TILE_THREADS = 256  # as in contiguous.metal
+# By the bytes of a word. An Apple GPU has 32 KiB of threadgroup memory.
+_TILES = {1: 128, 2: 64, 4: 64, 8: 32}
+_STORE_BYTES = 32  # a sector of L2; two threadgroups that share one are a fifth slower
 _NARROWEST_TILE = 16  # below this, most of a tile's threads would idle
 
 
@@ -29,21 +32,24 @@ def _by_rows(path: Walk, result: Operand) -> _Plan:
     return _Plan(result, kernel, ((path.axes,), path.packs), {"threads": path.threads})
 
 
-def _by_tiles(path: Walk, result: Operand) -> _Plan | None:
+def _by_tiles(path: Walk, source: Operand, result: Operand) -> _Plan | None:
     """For a transposition: the source has its neighbours along another axis than the last."""
     *outer, columns = path.axes
     rows = next((axis for axis in outer if abs(axis[1][0]) == 1), None)
     if rows is None or abs(columns[1][0]) <= 1 or min(rows[0], columns[0]) < _NARROWEST_TILE:
         return None
     outer.remove(rows)
-    tile = 32 if path.word == 8 else 64  # an Apple GPU has 32 KiB of threadgroup memory
-    # Where lines start between packs, a word for each thread keeps neighbouring threads on neighbouring addresses.
-    size = path.word if math.gcd(columns[1][0], rows[1][1]) * path.word % PACK_BYTES else PACK_BYTES
-    rounds = tile * tile * path.word // size // _TILE_THREADS
+    lanes, tile = PACK_BYTES // path.word, _TILES[path.word]
+
+    def is_ragged(packed: Axis, other: Axis, at: int) -> bool:
+        alignment = (source, result)[at].alignment
+        return packed[1][at] == 1 and not moves_in_packs(packed, (*outer, other), at, path.word, alignment, lanes)
+
+    above, before = lanes * is_ragged(rows, columns, 0), _STORE_BYTES // path.word * is_ragged(columns, rows, 1)
     kernel = _PROGRAM["copy_tiles"].specialize(
-        Word=WORDS[path.word], RANK=len(path.axes), TILE=tile, ROUNDS=rounds, BYTES=size
+        Word=WORDS[path.word], RANK=len(path.axes), TILE=tile, ABOVE=above, BEFORE=before
     )
-    tiles = math.prod(axis[0] for axis in outer) * -(-rows[0] // tile) * -(-columns[0] // tile)
+    tiles = math.prod(axis[0] for axis in outer) * -(-rows[0] // tile) * -(-(before + columns[0]) // tile)
     if tiles * _TILE_THREADS >= 1 << 32:  # Metal counts threads in 32 bits
         return None
     return _Plan(result, kernel, (((*outer, rows, columns),),), {"grid": tiles, "block": _TILE_THREADS})
@@ -59,7 +65,7 @@ def _plan(x: Any, out: Any) -> _Plan | bool:
     if 0 in source.shape or (source.in_c_order() if out is None else arguments.overlap("x", "out") == "same"):
         return False
     path = walk(source, result)
-    return _by_tiles(path, result) or _by_rows(path, result)
+    return _by_tiles(path, source, result) or _by_rows(path, result)
 
 
 @traceable(lambda x: x, keeps_c_order=True)

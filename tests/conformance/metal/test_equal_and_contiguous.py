@@ -107,6 +107,18 @@ def test_contiguous_keeps_the_bits_of_any_dtype(device, dtype):
         assert_exact(ops.contiguous(placed(x, device)), x)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+def test_transposing_lines_that_start_anywhere(device, dtype):
+    whole = any_bits((2, 259, 261), dtype)
+    for height, width, margin in [(259, 261, 0), (256, 256, 1), (255, 129, 3), (17, 127, 2)]:
+        x = whole[:, -height:, -width:].swapaxes(1, 2)
+        memory = np.ones((2, width, (height + 2 * margin) | 1), dtype)
+        want, window = memory.copy(), np.s_[:, :, margin : margin + height]
+        want[window] = x
+        out = ops.contiguous(placed(x, device), out=placed(memory[window], device))
+        assert_exact(all_memory_of(out, memory), want)
+
+
 def test_contiguous_writes_only_the_elements_of_out(device):
     x, memory = pattern((70, 40), "float32"), np.full((74, 74), 7, np.float32)
     for window in (np.s_[2:72, 1:41], np.s_[2:42, 1:71]):
