@@ -71,6 +71,8 @@ def memory_bound() -> Iterator[tuple[str, int, float | None, dict[str, Call]]]:
     yield "cast to float32", x.nbytes, 0.9, rivals(ops.cast, torch.Tensor.to, x, torch.float32)
     yield "add, misaligned", 2 * x.nbytes, None, rivals(ops.add, torch.add, x.view(-1)[1:], y.view(-1)[:-1])
     yield "transposing contiguous", x.nbytes, 0.7, rivals(ops.contiguous, torch.Tensor.contiguous, x.T)
+    odd = x.view(-1)[: 32001 * 4001].view(32001, 4001)
+    yield "the same, odd sizes", odd.nbytes, 0.7, rivals(ops.contiguous, torch.Tensor.contiguous, odd.T)
     for label, source in (("", x), (", float32", wide)):
         yield f"sum{label}", source.nbytes, 0.9, rivals(ops.sum, torch.sum, source)
         yield f"sum over axis 0{label}", source.nbytes, 0.7, rivals(ops.sum, torch.sum, source, 0)
@@ -141,6 +143,8 @@ def products() -> None:
         report_product(f"a @ b, {size}, {dtype}", a, b, target)
         report_product(f"a @ b.T, {size}, {dtype}", a, b.T, target)
     report_product("a.T @ b, the same", a.T, b)
+    report_product("8 such of 2049", random(8, 2049, 2049).mT, random(8, 2049, 2049))
+    report_product("4096, every other column of a", random(4096, 8192)[:, ::2], random(4096, 4096))
     report_product("64 of 1024", random(64, 1024, 1024), random(64, 1024, 1024))
     x, weights, gradient = random(4096, 768), random(50257, 768), random(4096, 50257)
     report_product("logits of 50,257 words", x, weights.T)

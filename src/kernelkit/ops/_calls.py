@@ -69,6 +69,14 @@ def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def scratch(shape: Sequence[int], dtype: Any, out: Any) -> Any:
+    """A temporary of the caller's library if that can allocate, since its pool knows of its graphs."""
+    try:
+        return kk.empty(shape, dtype, like=out)
+    except kk.ArgumentError:
+        return kk.empty(shape, dtype, like=kk.asarray(out))
+
+
 def with_any_strides(arrays: Sequence[Any]) -> list[Any]:
     """`kk.strided` of each, where None stays None."""
     return [None if each is None else kk.strided(each) for each in arrays]

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from kernelkit import empty
 from kernelkit._tracing.traceable import traceable
-from kernelkit.ops import _matmul_tiles
-from kernelkit.ops._calls import Arguments, Operand, dtype_named, forward_only
-from kernelkit.ops._product import Factor, Lines, Product, Run
+from kernelkit.ops import _matmul_copies
+from kernelkit.ops._calls import Arguments, dtype_named, forward_only
+from kernelkit.ops._product import Product, Run, product_of
 from kernelkit.ops._reducing import Input, Job, Reduction
 from kernelkit.ops._results import product_shape, promoted
-from kernelkit.ops._strided import Axis, axes_of, broadcast_strides, merged
+from kernelkit.ops._strided import Axis
 
 _SMALLEST_TILED = 128  # elements of a result's matrix; with fewer, most of a tile would idle
 
@@ -20,28 +20,6 @@ class _Plan(NamedTuple):
     shape: tuple[int, ...]
     dtype: Any
     run: Run
-
-
-def _product(a: Operand, b: Operand, result: Operand) -> Product:
-    rank = max(len(a.shape), len(b.shape), 2) - 2
-    has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
-    rows = Lines(a.shape[-2], *a.strides[-2:]) if has_rows else Lines(1, 0, a.strides[0])
-    columns = Lines(b.shape[-1], *b.strides[:-3:-1]) if has_columns else Lines(1, 0, b.strides[0])
-    row_stride, column_stride = result.strides[rank] if has_rows else 0, result.strides[-1] if has_columns else 0
-    leading = (broadcast_strides(each, rank + 2)[:rank] for each in (a, b))
-    batch = merged(axes_of(result.shape[:rank], *leading, result.strides[:rank]), arrays=3, leader=2)
-    # Matrices that all meet one b, and follow each other as their rows do, are one taller matrix.
-    count, (in_a, in_b, in_out) = batch[-1]
-    if (
-        count > 1
-        and not in_b
-        and (rows.count == 1 or (in_a, in_out) == (rows.count * rows.stride, rows.count * row_stride))
-    ):
-        if rows.count == 1:
-            rows, row_stride = rows._replace(stride=in_a), in_out
-        rows, batch = rows._replace(count=count * rows.count), merged(batch[:-1], arrays=3, leader=2)
-    factors = Factor(a.dtype, a.alignment, rows), Factor(b.dtype, b.alignment, columns)
-    return Product(batch, *factors, a.shape[-1], row_stride, column_stride, result.dtype)
 
 
 def _as_reduction(arguments: Arguments, product: Product) -> Run:
@@ -65,10 +43,11 @@ def _plan(a: Any, b: Any, out: Any) -> _Plan:
     left, right = arguments.array("a", a, None), arguments.array("b", b, None)
     shape, dtype = product_shape(left.shape, right.shape), promoted("matmul", left.dtype.name, right.dtype.name)
     result = arguments.out(out, shape, dtype)
-    product = _product(left, right, result)
+    product = product_of(left, right, result)
     rows, columns = product.a.lines.count, product.b.lines.count
     is_thin = min(rows, columns) == 1 or rows * columns < _SMALLEST_TILED or not product.inner or 0 in shape
-    return _Plan(shape, result.dtype, (_as_reduction if is_thin else _matmul_tiles.planned)(arguments, product))
+    run = _as_reduction(arguments, product) if is_thin else _matmul_copies.planned(arguments, left, right, result)
+    return _Plan(shape, result.dtype, run)
 
 
 @traceable(lambda a, b: (product_shape(a.shape, b.shape), promoted("matmul", a.dtype.name, b.dtype.name)))

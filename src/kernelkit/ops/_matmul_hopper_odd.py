@@ -93,11 +93,20 @@ class _Choice(NamedTuple):
     b: _Rows
 
 
-def _choices(product: Product, cores: int, is_swapped: bool) -> Iterator[_Choice]:
+def _both_rows(product: Product) -> tuple[_Rows, _Rows] | None:
     a, b = _rows(product, 0), _rows(product, 1)
     # Only along the inner axis can a shift be made up for.
-    if a is None or b is None or (a.fewest_phases > 1 and not product.a.lines.along_inner):
+    return (a, b) if a and b and (a.fewest_phases == 1 or product.a.lines.along_inner) else None
+
+
+def takes(product: Product) -> bool:
+    return bool(_both_rows(product) or _both_rows(product.transposed()))
+
+
+def _choices(product: Product, cores: int, is_swapped: bool) -> Iterator[_Choice]:
+    if not (rows := _both_rows(product)):
         return
+    a, b = rows
     is_scattered = product.column_stride != 1 and a.fewest_phases * product.row_stride != 1
     for tiling, speed in _TILINGS.items():
         cost = product.cost(tiling.ROWS, tiling.CLUSTER * _COLUMNS, speed, cores // tiling.CLUSTER, a.fewest_phases)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from kernelkit import CompileError, UnsupportedError, strided
 from kernelkit.ops import _matmul_hopper, _matmul_hopper_odd, _sources
 from kernelkit.ops._calls import Arguments
-from kernelkit.ops._contiguous import contiguous
-from kernelkit.ops._product import SLAB, SLAB_BYTES, Factor, Lines, Product, Run
+from kernelkit.ops._product import SLAB, SLAB_BYTES, Product, Run
 from kernelkit.ops._sources import has_tensor_cores
-from kernelkit.ops._strided import PACK_BYTES, groups_for
+from kernelkit.ops._strided import groups_for
 
 _log = logging.getLogger("kernelkit")
 _LEAST_SHARED_BYTES = 32 << 10  # that any GPU has
@@ -33,8 +32,6 @@ class _Mma(NamedTuple):
 _PORTABLE = {_Portable(128, 16): 1.0, _Portable(128, 8): 0.93, _Portable(64, 16): 0.71}
 _MMA = {_Mma(128, 64, 3): 1.0, _Mma(64, 16, 4): 0.62}
 _MMA_BESIDE_HOPPER = 0.22  # on rows that are not aligned
-_COPY_COLUMNS = 920  # of a product take as long as transposing its first operand, at 1.7 TB/s and 770 TFLOP/s
-_LEAST_COPIED = 1 << 20  # elements; an estimate of what pays for a second launch
 
 
 def _launching(kernel: Any, argument: tuple[Any, ...], grid: int, block: int, shared: int = 0) -> Run:
@@ -97,21 +94,11 @@ def _has_wgmma(device: Any) -> bool:
     return bool(device.supports("wgmma"))
 
 
-def _with_a_in_rows(product: Product, cores: int, cost_to_beat: float) -> Run | None:
-    """No tensor map serves `a.T @ b` if the rows of neither are aligned. A copy in C order makes it `a @ b`."""
-    rows, is_batched = product.a.lines, any(extent > 1 for extent, _ in product.batch)
-    if rows.along_inner or is_batched or rows.count * product.inner < _LEAST_COPIED:
-        return None
-    copied = product._replace(a=Factor(product.a.dtype, PACK_BYTES, Lines(rows.count, product.inner, 1)))
-    run = _matmul_hopper_odd.planned(copied, cores, cost_to_beat - rows.count * _COPY_COLUMNS)
-    return run and (lambda a, b, out: run(contiguous(a), b, out))
-
-
 def _on_hopper(product: Product, cores: int) -> Run | None:
     if _matmul_hopper.takes(product):
         return _matmul_hopper.planned(product, cores)
     to_beat = min(_mma_cost(product, each, cores) for each in _MMA) / _MMA_BESIDE_HOPPER
-    return _matmul_hopper_odd.planned(product, cores, to_beat) or _with_a_in_rows(product, cores, to_beat)
+    return _matmul_hopper_odd.planned(product, cores, to_beat)
 
 
 def _on_tensor_cores(device: Any, product: Product) -> Run:
@@ -129,12 +116,28 @@ def _on_tensor_cores(device: Any, product: Product) -> Run:
     return run
 
 
+def _is_for_tensor_cores(device: Any, product: Product) -> bool:
+    return not _sources.takes_cpu_forms(device) and product.dtype.itemsize == 2 and has_tensor_cores(device)
+
+
+def _has_contiguous_axes(product: Product) -> bool:
+    return all(each.lines.step_and_pitch[0] == 1 for each in (product.a, product.b))
+
+
+def is_held_back(device: Any, product: Product) -> bool:
+    """Whether the way that its operands lie keeps a product from the device's fastest instructions."""
+    if not _is_for_tensor_cores(device, product):
+        return False
+    is_mapped = not _has_wgmma(device) or _matmul_hopper.takes(product) or _matmul_hopper_odd.takes(product)
+    return not (_has_contiguous_axes(product) and is_mapped)
+
+
 def planned(arguments: Arguments, product: Product) -> Run:
     device = arguments.device
     if _sources.takes_cpu_forms(device):
         return _on_the_cpu(product)
-    if product.dtype.itemsize == 2 and has_tensor_cores(device):
-        if all(each.lines.step_and_pitch[0] == 1 for each in (product.a, product.b)):
+    if _is_for_tensor_cores(device, product):
+        if _has_contiguous_axes(product):
             return _on_tensor_cores(device, product)
         _log.info("matmul does without the tensor cores: they need a contiguous axis in each operand")
     return _portably(product, device.limits.multiprocessors, device.limits.max_shared_bytes)

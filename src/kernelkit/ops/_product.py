@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from kernelkit.ops._strided import Axis, count_packs
+from kernelkit.ops._calls import Operand
+from kernelkit.ops._strided import Axis, axes_of, broadcast_strides, count_packs, merged
 
 Run = Callable[[Any, Any, Any], None]
 
@@ -72,3 +73,25 @@ class Product(NamedTuple):
         """b.T @ a.T, which is stored transposed."""
         batch = [(extent, (in_b, in_a, in_out)) for extent, (in_a, in_b, in_out) in self.batch]
         return Product(batch, self.b, self.a, self.inner, self.column_stride, self.row_stride, self.dtype)
+
+
+def product_of(a: Operand, b: Operand, result: Operand) -> Product:
+    rank = max(len(a.shape), len(b.shape), 2) - 2
+    has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
+    rows = Lines(a.shape[-2], *a.strides[-2:]) if has_rows else Lines(1, 0, a.strides[0])
+    columns = Lines(b.shape[-1], *b.strides[:-3:-1]) if has_columns else Lines(1, 0, b.strides[0])
+    row_stride, column_stride = result.strides[rank] if has_rows else 0, result.strides[-1] if has_columns else 0
+    leading = (broadcast_strides(each, rank + 2)[:rank] for each in (a, b))
+    batch = merged(axes_of(result.shape[:rank], *leading, result.strides[:rank]), arrays=3, leader=2)
+    # Matrices that all meet one b, and follow each other as their rows do, are one taller matrix.
+    count, (in_a, in_b, in_out) = batch[-1]
+    if (
+        count > 1
+        and not in_b
+        and (rows.count == 1 or (in_a, in_out) == (rows.count * rows.stride, rows.count * row_stride))
+    ):
+        if rows.count == 1:
+            rows, row_stride = rows._replace(stride=in_a), in_out
+        rows, batch = rows._replace(count=count * rows.count), merged(batch[:-1], arrays=3, leader=2)
+    factors = Factor(a.dtype, a.alignment, rows), Factor(b.dtype, b.alignment, columns)
+    return Product(batch, *factors, a.shape[-1], row_stride, column_stride, result.dtype)

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from kernelkit import ArgumentError, asarray, empty, strided
+from kernelkit import strided
 from kernelkit.ops import _sources
-from kernelkit.ops._calls import Arguments, packed_strides
+from kernelkit.ops._calls import Arguments, packed_strides, scratch
 from kernelkit.ops._strided import (
     PACK_BYTES,
     Axis,
@@ -178,16 +178,9 @@ class Reduction:
         layout = *axes, results, steps, parts, share, bundle * count, tasks, elements, teams, members
         self._launch = _Launch(kernel, (layout, job.identity, job.divisor), groups_for(tasks, block), block)
 
-    def _scratch(self, out: Any) -> Any:
-        """Of the caller's library if that can allocate, since its pool knows of its graphs."""
-        try:
-            return empty(self._totals, self._wide, like=out)
-        except ArgumentError:
-            return empty(self._totals, self._wide, like=asarray(out))
-
     def run(self, x: Any, factors: Any, out: Any) -> None:
         kernel, scalars, grid, block = self._launch
-        target = self._scratch(out) if self._joining else out
+        target = scratch(self._totals, self._wide, out) if self._joining else out
         kernel(
             strided(x), None if factors is None else strided(factors), strided(target), *scalars, grid=grid, block=block
         )

@@ -9,7 +9,7 @@ from placing import placed
 
 import kernelkit as kk
 from kernelkit import ops
-from kernelkit.ops import _matmul_hopper, _matmul_hopper_odd, _matmul_tiles, _sources, _strided
+from kernelkit.ops import _matmul_copies, _matmul_hopper, _matmul_hopper_odd, _matmul_tiles, _sources, _strided
 from kernelkit.testing import assert_exact
 
 ORDERS = ["NN", "NT", "TN", "TT"]
@@ -142,25 +142,49 @@ def test_what_lies_beside_odd_rows_does_not_reach_the_result(run, odd_rows, orde
     check(run, *map(among_nan, operands(order, rows, 123, columns, "bfloat16", (3,)), order))
 
 
-@pytest.mark.parametrize("inner", [136, 211])
-def test_a_transposed_operand_is_copied_if_neither_is_aligned(run, device, files, monkeypatch, inner):
+@pytest.fixture
+def copied(device, files, monkeypatch, run):
+    """The shapes of the operands that were copied, in products of any size."""
     if device.kind == "metal" or _sources.takes_cpu_forms(device):
         pytest.skip("no tensor cores")
     if not device.supports("wgmma"):  # the plan is Hopper's, and the kernel for any tensor cores carries it out
-        planned = _matmul_hopper_odd.planned
         monkeypatch.setattr(_matmul_tiles, "_has_wgmma", lambda *_: True)
-        monkeypatch.setattr(
-            _matmul_hopper_odd, "planned", lambda *given: planned(*given) and _matmul_tiles._with_mma(*given[:2])
-        )
+        monkeypatch.setattr(_matmul_tiles, "_on_hopper", lambda *_: None)
+    shapes = []
     monkeypatch.setattr(_matmul_tiles, "_MMA_BESIDE_HOPPER", 1e-9)
-    monkeypatch.setattr(_matmul_tiles, "_LEAST_COPIED", 139 * 136)
-    a, b = operands("TN", 139, inner, 75, "bfloat16")
-    check(run, a[:, :100], b[:100])
-    check(run, *operands("TN", 139, inner, 75, "bfloat16", (2,)))
-    assert set(files) == {"matmul_mma.cu"}
+    monkeypatch.setattr(_matmul_copies, "_LEAST_TERMS", 0)
+    monkeypatch.setattr(_matmul_copies, "_LEAST_USES", 75)
+    monkeypatch.setattr(
+        _matmul_copies, "contiguous", lambda x, out: shapes.append(x.shape) or ops.contiguous(x, out=out)
+    )
+    return shapes
+
+
+@pytest.mark.parametrize(("inner", "batch"), [(136, ()), (211, (2,))])
+def test_a_transposed_operand_is_copied_if_neither_is_aligned(run, device, files, copied, inner, batch):
+    a, b = operands("TN", 139, inner, 75, "bfloat16", batch)
     check(run, a, b)
-    check(run, a[None], b, out=np.zeros((1, 75, 139), a.dtype).swapaxes(1, 2))
-    assert files.count("matmul_hopper_odd.cu") == 2
+    check(run, a[None], b, out=np.zeros((1, *batch, 75, 139), a.dtype).swapaxes(-1, -2))
+    assert copied == [a.shape, (1, *a.shape)]
+    assert set(files) == {"matmul_hopper_odd.cu" if device.supports("wgmma") else "matmul_mma.cu"}
+
+
+def test_only_the_operands_in_the_way_are_copied(run, files, copied):
+    a, b = operands("NN", 80, 144, 176, "bfloat16")
+    check(run, a[:, ::2], b[:72])
+    check(run, a[:, :72], b[:72, 1:89])
+    check(run, a[::-1, :72], b[:72, ::2])
+    assert copied == [(80, 72), (72, 88), (80, 72), (72, 88)] and "matmul.metal" not in files
+
+
+def test_no_copy_that_would_not_pay_or_help(run, copied, monkeypatch):
+    a, b = operands("TN", 139, 136, 75, "bfloat16")
+    check(run, a, b[:, :73].copy())
+    check(run, np.broadcast_to(a, (2, *a.shape)), b)
+    check(run, a, np.append(b[0, 0], b)[1:].reshape(b.shape))  # misaligned, but in C order already
+    monkeypatch.setattr(_matmul_copies, "_LEAST_TERMS", 139 * 136 * 75 + 1)
+    check(run, a, b)
+    assert copied == []
 
 
 @pytest.mark.parametrize("order", ORDERS)
