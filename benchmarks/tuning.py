@@ -34,7 +34,7 @@ SPACE = {
 SMALL_SPACE = {"block_size_x": [16], "block_size_y": [4, 8], "TILE_X": [1, 2, 4], "TILE_Y": [1, 4], "DEPTH": [8]}
 GOOD, ATOL = 1.03, 2e-3
 STRATEGIES = ("bayes_opt", "genetic_algorithm", "random_sample")
-SECONDS, SECONDS_FOR_A_PEER = 135, 20
+SECONDS, SECONDS_FOR_A_PEER = 270, 20
 
 Config = tuple[int, ...]  # in the order of SPACE
 

@@ -48,6 +48,14 @@ def test_few_results_take_two_launches(run, shape, axis, monkeypatch):
     assert_exact(run(ops.mean, x, axis), first)
 
 
+def test_a_few_more_groups_than_the_cores_hold_are_cut_into_parts(run, device):
+    cores = device.limits.multiprocessors
+    results = 16 * (3 * cores + 1)
+    assert _reducing._on_a_gpu(cores, results, 1100, along=False, spread=False, may_cut=True).parts == 3
+    x = values(np.random.default_rng(5), (1100, 4 * results), "float32")
+    check(run(ops.sum, x, 0), "sum", x, 0)
+
+
 @pytest.mark.parametrize("width", [272, 267])
 def test_a_sum_over_many_rows(run, width):
     x = values(np.random.default_rng(5), (1100, width), "bfloat16")
