@@ -25,7 +25,7 @@ _BLOCK, _IN_FLIGHT = 256, 4  # as in reduce.h
 _LEAST_MEMBERS = 8  # along a row that keeps them all busy; enough for its edges
 _LEAST_BUNDLED_ROWS, _LEAST_BUNDLED_ELEMENTS = 256, 1 << 16  # bundles always take a second launch
 _SHORT_ROW = 15  # many of these go side by side, since finding a row costs more than reading it
-_WAVES, _LEAST_STEPS_FOR_WAVES = 4, 256
+_WAVES, _LEAST_STEPS_FOR_WAVES = 4, 256  # the steps of a part, which keep its totals small beside the input
 _CPU_LANES = (64, 8)
 _CPU_ROWS = 32  # that a prefetcher can follow at once
 _CPU_ELEMENTS = 1 << 15  # that are worth a task of their own
@@ -86,7 +86,7 @@ def _on_a_gpu(cores: int, results: int, steps: int, along: bool, spread: bool, m
     teams = _BLOCK // members
     groups, resident = max(-(-results // teams), 1), cores * blocks
     parts = min(resident // groups, steps // (members * least_steps))
-    if not (along or spread) and groups > resident:  # else a few long blocks would make up a second wave
+    if not (along or spread) and groups > resident:  # uncut, a few long blocks would run last and alone
         parts = min(_WAVES * resident // groups, steps // _LEAST_STEPS_FOR_WAVES)
     return _Division(teams, members, parts if may_cut and parts > 2 else 1)
 

@@ -53,8 +53,8 @@ int misalignment(const device Word* array, long offset) {
     return int((reinterpret_cast<ulong>(array) / sizeof(Word) + ulong(offset)) % (MARGIN ? MARGIN : 1));
 }
 
-// For a source whose neighbours in memory lie down the columns. A threadgroup reads a square tile by columns and writes it by
-// rows, so that both sides touch whole cache lines.
+// For a source whose neighbours in memory lie down the columns. A threadgroup reads a square tile by columns and writes
+// it by rows, so that both sides touch whole cache lines.
 //
 // Where lines start between packs, each is moved back to the aligned address before it. A column then brings along some
 // of the rows ABOVE the tile. A row takes some of the columns BEFORE it, and leaves as many to the next tile.
