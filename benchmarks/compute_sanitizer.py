@@ -85,7 +85,7 @@ def report(program: str, groups: list[list[str]]) -> None:
             [each.result()[name] for has_bug, each in futures if has_bug == wanted and name in each.result()]
             for wanted in (True, False)
         )
-        print(f"{name:<30}{', '.join(found) or 'nothing':<30}twin: {', '.join(alarms) or 'nothing'}", flush=True)
+        print(f"{name:<30}{', '.join(found) or 'nothing':<29} twin: {', '.join(alarms) or 'nothing'}", flush=True)
 
 
 def run() -> None:

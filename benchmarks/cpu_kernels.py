@@ -64,4 +64,4 @@ def run() -> None:
     print("The same, kept on fibers by debug=True:")
     ours = kk.program(SOURCE, debug=True)
     for case in cases():
-        compare(case, ours[case.name], getattr(theirs, case.name), queue, None)
+        compare(case, ours[case.name], cl.Kernel(theirs, case.name), queue, None)
